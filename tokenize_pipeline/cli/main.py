@@ -1,0 +1,265 @@
+"""The commands and their options."""
+
+import contextlib
+import os
+import shlex
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from tokenize_pipeline.cli.terminal import Reporter, print_json, say, warn
+from tokenize_pipeline.errors import PipelineError, explain
+from tokenize_pipeline.names import ASSETS, TRAIN
+from tokenize_pipeline.quantities import counted, first_few, human_bytes
+
+if TYPE_CHECKING:
+    from tokenize_pipeline.config import Config
+
+app = typer.Typer(
+    help="Raw text to training shards for language models. Only what changed is built again.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ConfigPath = Annotated[
+    str | None,
+    Argument(metavar="[CONFIG]", help="Default: $TOKENIZE_PIPELINE_CONFIG, ./pipeline.yaml, ./data/pipeline.yaml."),
+]
+Languages = Annotated[list[str] | None, Option("--language", "-l", metavar="L", help="Only this language. Repeatable.")]
+Overrides = Annotated[list[str] | None, Option("--set", metavar="A.B=V", help="Change a setting. Repeatable.")]
+Until = Annotated[str | None, Option(metavar="ASSET", help=f"Stop after one of: {', '.join(ASSETS)}.")]
+Keep = Annotated[bool, Option("--keep-tokenizer", help="Do not retrain the tokenizer for new data.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
+InputPath = Annotated[str | None, Option("--input", metavar="PATH", help="Read this, with no config file.")]
+TokenizerName = Annotated[
+    str | None, Option("--tokenizer", metavar="NAME", help="A Hub id or path. Default: train one.")
+]
+
+
+def _config(
+    path: str | None, overrides: list[str] | None, data: str | None = None, tokenizer: str | None = None
+) -> "Config":
+    from tokenize_pipeline.config import load_config, parse_config
+    from tokenize_pipeline.config.models import Origin
+
+    if data is None:
+        if tokenizer:
+            raise PipelineError("`--tokenizer` goes with `--input`. With a config, set `tokenizer.load` in it.")
+        return load_config(path, overrides or ())
+    if path:
+        raise PipelineError("Give a config file or `--input`, not both.")
+    settings = {"sources": [{"path": data}], "tokenizer": {"load": tokenizer}}
+    return parse_config(settings, Origin(overrides=tuple(overrides or ())))
+
+
+@app.command()
+def run(
+    config: ConfigPath = None,
+    language: Languages = None,
+    until: Until = None,
+    force: Annotated[
+        list[str] | None, Option(metavar="ASSET", help="Build it even if it is cached. Repeatable.")
+    ] = None,
+    keep_tokenizer: Keep = False,
+    workers: Annotated[int | None, Option(metavar="N", help="Default: all usable cores.")] = None,
+    overrides: Overrides = None,
+    data: InputPath = None,
+    tokenizer: TokenizerName = None,
+    as_json: Json = False,
+) -> None:
+    """Build what is stale."""
+    from tokenize_pipeline import running
+    from tokenize_pipeline.cli.summaries import print_run
+
+    loaded, failed = _config(config, overrides, data, tokenizer), None
+    with contextlib.closing(Reporter()) as progress:
+        try:
+            options: dict[str, Any] = {"languages": language, "until": until, "keep_tokenizer": keep_tokenizer}
+            result = running.run(loaded, force=force, workers=workers, progress=progress, **options)
+        except running.RunFailed as error:
+            result, failed = error.result, error
+    if as_json:
+        print_json(result.as_dict())
+    else:
+        print_run(loaded, result)
+    if failed:
+        raise failed
+
+
+@app.command()
+def status(
+    config: ConfigPath = None,
+    language: Languages = None,
+    until: Until = None,
+    keep_tokenizer: Keep = False,
+    overrides: Overrides = None,
+    data: InputPath = None,
+    tokenizer: TokenizerName = None,
+    as_json: Json = False,
+) -> None:
+    """Say what a run would do and why. Builds nothing."""
+    from tokenize_pipeline import running
+    from tokenize_pipeline.cli.summaries import print_status
+
+    loaded = _config(config, overrides, data, tokenizer)
+    with contextlib.closing(Reporter()) as progress:
+        found = running.status(
+            loaded, languages=language, until=until, keep_tokenizer=keep_tokenizer, progress=progress
+        )
+    (print_json if as_json else print_status)(found)
+    if any(step["error"] for step in found["languages"].values()):
+        raise typer.Exit(1)
+
+
+@app.command()
+def ui(config: ConfigPath = None, port: Annotated[int, Option(min=1, max=65535, help="On 127.0.0.1.")] = 3000) -> None:
+    """Start Dagster's web UI and daemon, with the schedule."""
+    with contextlib.suppress(KeyboardInterrupt):
+        loaded = _config(config, None)
+        from tokenize_pipeline.orchestration.servers import serve
+
+        serve(loaded, port, say)
+
+
+@app.command()
+def init(
+    path: Annotated[str, Argument(metavar="PATH", help="A file, folder, glob or URL of text.")],
+    tokenizer: TokenizerName = None,
+    output: Annotated[Path, Option("--output", "-o", help="The file to write.")] = Path("pipeline.yaml"),
+) -> None:
+    """Look at the data at PATH, and write a pipeline.yaml for it."""
+    from tokenize_pipeline.cli.starter import starter_config
+
+    if output.exists():
+        raise PipelineError(f"{output} exists already. Move it, or name another file with `--output`.")
+    text, listing = starter_config(path, output.absolute().parent, tokenizer)
+    output.write_text(text, encoding="utf-8")
+    for note in listing.notes:
+        warn(note)
+    files = counted(sum(map(len, listing.files.values())), "file")
+    say(f"Wrote {output} for {files}. Languages: {first_few(listing.languages, 30)}.")
+    say(f"Next: tokenize-pipeline run {shlex.quote(str(output))}")
+
+
+@app.command()
+def verify(
+    config: ConfigPath = None,
+    language: Languages = None,
+    all_versions: Annotated[bool, Option("--all-versions", help="Old versions too.")] = False,
+    overrides: Overrides = None,
+) -> None:
+    """Check published files against their manifests."""
+    from tokenize_pipeline.cli.summaries import print_verdicts
+    from tokenize_pipeline.stages import verification
+
+    loaded = _published_config(config, overrides)
+    verdicts = verification.verify(loaded, language or (), all_versions)
+    print_verdicts(loaded, verdicts)
+    if any(verdict.faults for verdict in verdicts):
+        raise typer.Exit(1)
+
+
+@app.command()
+def show(
+    config: ConfigPath = None,
+    language: Languages = None,
+    split: Annotated[str, Option(help="The split to show.")] = TRAIN,
+    row: Annotated[int, Option(min=0, help="The first row to show, from 0.")] = 0,
+    count: Annotated[int, Option("--count", "-n", min=1, help="Rows for each language.")] = 1,
+    ids: Annotated[bool, Option("--ids", help="Print the ids too.")] = False,
+    overrides: Overrides = None,
+) -> None:
+    """Decode rows, with each document's source file and record."""
+    from tokenize_pipeline.loader.excerpts import decode_rows
+    from tokenize_pipeline.stages.project import Project
+    from tokenize_pipeline.stages.verification import published_languages
+
+    project = Project(_published_config(config, overrides))
+    names = published_languages(project, language or ())
+    having = [name for name in names if split in (project.versions(name).current_manifest() or {}).get("splits", ())]
+    for name in language or having or names:
+        for found in decode_rows(project.versions(name), split, row, count):
+            say(f"=== {name}, {split}, row {found.number} of {found.of:,}")
+            for piece in found.pieces:
+                span = f"tokens {piece.start:,} to {piece.start + len(piece.ids):,} of {piece.document_length:,}"
+                say(f"--- {piece.file}, record {piece.record}, {span}\n{piece.text}" + f"\n{piece.ids}" * ids)
+            if found.padding:
+                say(f"--- {counted(found.padding, 'token')} of padding")
+
+
+@app.command(context_settings={"allow_extra_args": True})
+def report(
+    context: typer.Context,
+    config: ConfigPath = None,
+    compare: Annotated[list[str] | None, Option(metavar="TOKENIZER...", help="Measure these on the same text.")] = None,
+    language: Languages = None,
+    output: Annotated[Path, Option("--output", "-o", help="The page to write.")] = Path("report.html"),
+    overrides: Overrides = None,
+) -> None:
+    """Write an HTML page on how well the tokenizer suits each language."""
+    from tokenize_pipeline.report.page import measure_languages, render_report
+
+    # An option takes one value, so the rest of `--compare a b c` arrive as arguments.
+    words = list(filter(None, [config, *context.args]))
+    configs = [
+        word
+        for word in words
+        if not compare or word.endswith((".yaml", ".yml")) or Path(word, "pipeline.yaml").exists()
+    ]
+    if len(configs) > 1:
+        raise PipelineError("Give one config. Other tokenizers go after `--compare`.")
+    others = [*(compare or ()), *(word for word in words if word not in configs)]
+    sections = measure_languages(_config(configs[0] if configs else None, overrides), language or (), others)
+    output.write_text(render_report(sections), encoding="utf-8")
+    say(f"Wrote {output.absolute()}")
+
+
+@app.command()
+def gc(
+    config: ConfigPath = None,
+    old_versions: Annotated[bool, Option("--old-versions", help="Also delete versions that are not current.")] = False,
+    keep: Annotated[int, Option(min=0, metavar="N", help="Of the old versions, keep the newest N.")] = 0,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would go, and delete nothing.")] = False,
+    overrides: Overrides = None,
+) -> None:
+    """Free the cache that no config needs. Tokenizers are never deleted."""
+    from tokenize_pipeline.stages.garbage import collect_garbage
+
+    with contextlib.closing(Reporter()) as progress:
+        garbage = collect_garbage(_config(config, overrides), old_versions, keep, dry_run, progress)
+    verb = "Would free" if dry_run else "Freed"
+    say(f"{verb} {human_bytes(garbage.cache_bytes)} of cache, in {counted(len(garbage.cache), 'file')}.")
+    if old_versions:
+        names = first_few(["/".join(place) for place in garbage.versions], 20) or "none"
+        say(f"{verb} {human_bytes(garbage.version_bytes)} of old versions: {names}.")
+
+
+def _published_config(path: str | None, overrides: list[str] | None) -> "Config":
+    """After `run --input` there is an output but no config file."""
+    from tokenize_pipeline.config.file import has_default_config
+
+    return _config(path, overrides, None if path or has_default_config() or not Path("out").is_dir() else ".")
+
+
+def _interrupt(*_: object) -> None:
+    signal.raise_signal(signal.SIGINT)  # Whatever handler is in place then: Dagster brings its own.
+
+
+def main() -> None:
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    # A shell starts a background job with SIGINT ignored, and Dagster's servers would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _interrupt)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
+        signal.signal(signal.SIGHUP, _interrupt)
+    try:
+        app(prog_name="tokenize-pipeline")
+    except (PipelineError, OSError) as error:
+        warn(f"Error: {explain(error) if isinstance(error, OSError) else error}")
+        sys.exit(1)

@@ -1,0 +1,106 @@
+"""What `run`, `status` and `verify` print for people."""
+
+import shlex
+from typing import Any
+
+from tokenize_pipeline.cli.terminal import print_table, say
+from tokenize_pipeline.config import Config
+from tokenize_pipeline.formats.usage import usage_lines
+from tokenize_pipeline.names import TRAINED_TOKENIZER
+from tokenize_pipeline.quantities import counted, first_few, human_bytes
+from tokenize_pipeline.running import RunResult
+from tokenize_pipeline.stages.blend import BLEND
+from tokenize_pipeline.stages.project import Project
+from tokenize_pipeline.stages.verification import Verdict
+
+_SHOWN_IF_ANY = ("empty", "rejected", "duplicates", "rows", "padding", "overlap", "dropped")
+
+
+def print_run(config: Config, result: RunResult) -> None:
+    measured = {language: found for language, found in result.languages.items() if "tokens" in found}
+    if measured:
+        columns = ["documents", "tokens", *(n for n in _SHOWN_IF_ANY if any(f.get(n) for f in measured.values()))]
+        rows = [
+            [
+                language,
+                "built" if found["built"] else "cached",
+                *(found[n] for n in columns),
+                f"{found['bytes_per_token']:.2f}",
+            ]
+            for language, found in measured.items()
+        ]
+        if len(rows) > 1:
+            rows.append(["total", "", *(sum(found[name] for found in measured.values()) for name in columns), ""])
+        print_table(["language", "", *columns, "bytes/token"], rows, left=2)
+        for engine, reason in dict.fromkeys((found["engine"], found["engine_reason"]) for found in measured.values()):
+            say(
+                f"Engine: {engine}, because {reason}."
+                if reason
+                else f"Engine: {engine}, spot-checked against tokenizers."
+            )
+    if not result.manifests:
+        for path in dict.fromkeys(found["path"] for found in result.languages.values() if "path" in found):
+            say(f"It is in {path}")
+    work = result.work
+    if result.dagster_run_id is None:
+        say("Nothing changed.")
+    elif result.languages:
+        say(
+            f"In {result.seconds:.1f} s: {counted(work['tokenizers_trained'], 'tokenizer')} trained, "
+            f"{counted(work['files_tokenized'], 'file')} tokenized, "
+            f"{counted(work['languages_packed'], 'language')} packed."
+        )
+    freeable = {"gc": result.unused_cache_bytes, "gc --old-versions": result.old_version_bytes}
+    if offers := [f"`{command}` frees {human_bytes(size)}" for command, size in freeable.items() if size]:
+        say(f"{', and '.join(offers)}{' more' * (len(offers) - 1)}.")
+    if result.manifests and not result.errors:
+        _print_usage(config, result)
+
+
+def _print_usage(config: Config, result: RunResult) -> None:
+    project = Project(config)
+    language, manifest = max(result.manifests.items(), key=lambda item: item[1]["counts"]["tokens"])
+    blend = (
+        str(project.output / BLEND) if "megatron" in manifest["formats"] and (project.output / BLEND).exists() else None
+    )
+    tokenizer = str(project.published_tokenizers / manifest["keys"][TRAINED_TOKENIZER])
+    for format in manifest["formats"]:
+        if lines := usage_lines(format, manifest, manifest["path"], blend, tokenizer):
+            say(f"\nTo train on {'all languages' if blend and format == 'megatron' else language} ({format}):")
+            say("\n".join(f"  {line}" for line in lines))
+
+
+def print_status(found: dict[str, Any]) -> None:
+    if found["up_to_date"]:
+        say(f"Up to date: {first_few(list(found['languages']), 30)}. A run would build nothing.")
+        return
+    # Languages that are in the same state share their rows.
+    states: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    for language, step in found["languages"].items():
+        state = {"cannot build": step["error"]} if step["error"] else step["stale"] or {"nothing": "up to date"}
+        states.setdefault(tuple(state.items()), []).append(language)
+    rows = [
+        [first_few(languages, 8) if number == 0 else "", asset, why]
+        for state, languages in states.items()
+        for number, (asset, why) in enumerate(state)
+    ]
+    print_table(["language", "a run would build", "why"], rows, left=3)
+    estimate = found["estimate"]
+    say(f"It would tokenize {counted(estimate['files_to_tokenize'], 'file')}.")
+    for place in ("cache", "output"):
+        needed, free = estimate[f"{place}_bytes"], estimate[f"{place}_free_bytes"]
+        room = "" if free is None else f"; {'only ' * (free < needed)}{human_bytes(free)} is free"
+        say(f"The {place} would need about {human_bytes(needed)} more disk{room}.")
+
+
+def print_verdicts(config: Config, verdicts: list[Verdict]) -> None:
+    for verdict in verdicts:
+        name = f"{verdict.language}/{verdict.version}"
+        if not verdict.faults:
+            say(f"{name}: ok, {counted(verdict.files, 'file')}, {human_bytes(verdict.bytes)}")
+        for file, fault in verdict.faults.items():
+            say(f"{name}/{file}".rstrip("/") + f" {fault}")
+    if broken := [verdict.language for verdict in verdicts if verdict.faults and verdict.is_current]:
+        words = ["tokenize-pipeline", "run", str(config.origin.file), "--force", "packed_shards", "--keep-tokenizer"]
+        words += [word for override in config.origin.overrides for word in ("--set", override)]
+        say(f"To rebuild: {shlex.join([*words, *(word for language in broken for word in ('--language', language))])}")

@@ -1,0 +1,1 @@
+"""Where work units run: in this process, in local worker processes, or on a Dask cluster."""

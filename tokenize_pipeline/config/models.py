@@ -1,0 +1,135 @@
+"""The whole config, and the sections that need no file of their own."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
+
+from tokenize_pipeline.config.sources import Source
+from tokenize_pipeline.config.tokenizer import Sample, Tokenizer
+from tokenize_pipeline.config.types import AsList, Count, Name, Positive, Section, Seed, ShardSize, Text
+from tokenize_pipeline.names import ROW_FORMATS, TRAIN
+
+OutputFormat = Literal["huggingface", "parquet", "fairseq", "megatron", "nanotron", "llmc", "raw"]
+AsSet = AfterValidator(lambda values: tuple(sorted(set(values))))
+
+
+class Packing(Section):
+    strategy: Literal["concat", "chunk", "best_fit", "sentences", "documents"] = "concat"
+    sequence_length: Count = 2048
+    stride: Count | None = None
+    remainder: Literal["keep", "drop", "pad"] = "keep"
+    add_bos: bool | Literal["auto"] = "auto"
+    add_eos: bool = True
+    suffix: str = ""
+    deduplicate: bool = False
+    shuffle: bool = True
+    seed: Seed = 0
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.strategy != "chunk":
+            self.refuse_unused(["stride"], "unless `strategy` is chunk")
+        if self.stride and self.stride > self.sequence_length:
+            raise ValueError("a `stride` above `sequence_length` would skip tokens; lower it")
+        if not self.shuffle:
+            self.refuse_unused(["seed"], "with `shuffle: false`")
+        return self
+
+
+class Blend(Section):
+    weights: dict[Name, Positive] | None = None
+    temperature: Positive = 1.0
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.weights:
+            self.refuse_unused(["temperature"], "beside `weights`")
+        return self
+
+
+class Output(Section):
+    path: Text = "out"
+    formats: Annotated[tuple[OutputFormat, ...], Field(min_length=1), AsSet, AsList] = ("huggingface",)
+    shard_size: ShardSize | None = None
+    blend: Blend = Field(default_factory=Blend)
+
+    @property
+    def has_rows(self) -> bool:
+        return any(name in ROW_FORMATS for name in self.formats)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if "megatron" not in self.formats:
+            self.refuse_unused(["blend"], "without the format megatron")
+        return self
+
+
+class Slurm(Section):
+    slurm: dict[str, Any]
+    jobs: Count = 1
+
+
+class Compute(Section):
+    workers: Count | None = None
+    cluster: Text | Slurm | None = None
+
+
+class Schedule(Section):
+    cron: Text | None = "0 2 * * *"
+    timezone: Text = "UTC"
+    settle_seconds: Seed = 60
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a config came from, so that paths resolve and a long-lived server can read it again."""
+
+    root: Path = field(default_factory=Path.cwd)
+    file: Path | None = None
+    overrides: tuple[str, ...] = field(default=(), repr=False)
+
+
+class Config(Section):
+    sources: Annotated[tuple[Source, ...], Field(min_length=1), AsList]
+    languages: Annotated[tuple[Name, ...], Field(min_length=1), AsSet, AsList] | None = None
+    on_bad_record: Literal["fail", "skip"] = "fail"
+    splits: dict[Name, Annotated[float, Field(gt=0, lt=1)]] = Field(default_factory=dict)
+    sample: Sample = Field(default_factory=Sample)
+    tokenizer: Tokenizer = Field(default_factory=Tokenizer)
+    packing: Packing = Field(default_factory=Packing)
+    output: Output = Field(default_factory=Output)
+    cache: Text = ".tokenize"
+    storage_options: dict[str, dict[str, Any]] = Field(default_factory=dict, repr=False)
+    compute: Compute = Field(default_factory=Compute)
+    schedule: Schedule = Field(default_factory=Schedule)
+
+    _origin: Origin = PrivateAttr(default_factory=Origin)
+
+    @property
+    def origin(self) -> Origin:
+        return self._origin
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if TRAIN in self.splits or sum(self.splits.values()) >= 1:
+            raise ValueError("`splits` names only held-out shares, which add up to less than 1; the rest is train")
+        if all(source.split for source in self.sources):
+            self.refuse_unused(["splits"], "when every source has a `split`")
+        if self.tokenizer.load:
+            self.refuse_unused(["sample"], "with `tokenizer.load`")
+        elif self.tokenizer.per_language or self.sample.max_bytes is None:
+            self.sample.refuse_unused(["temperature"], "unless languages share one `max_bytes`", "sample.")
+        if not self.output.has_rows:
+            why = "on stream formats, which hold whole documents"
+            self.packing.refuse_unused(["strategy", "remainder"], why, "packing.")
+        for number, source in enumerate(self.sources):
+            self._check_source(source, f"sources[{number}]")
+        return self
+
+    def _check_source(self, source: Source, place: str) -> None:
+        if not self.languages and (source.language_field or (source.hub and "{language}" in source.template)):
+            raise ValueError(f"{place} needs the list `languages`, for example `languages: [en, de]`")
+        if self.packing.strategy == "sentences" and source.segments != "line":
+            raise ValueError(f"`strategy: sentences` needs `segments: line` in {place}")

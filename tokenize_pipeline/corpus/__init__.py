@@ -1,0 +1,1 @@
+"""Finding input files, reading documents out of them, and sampling."""

@@ -1,0 +1,245 @@
+"""Which files each language has. Every file in reach is read, excluded by a setting, or reported."""
+
+import functools
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import orjson
+
+from tokenize_pipeline.config import Config
+from tokenize_pipeline.config.sources import Source
+from tokenize_pipeline.corpus.files import ARCHIVES, Kind, ReadOptions, SourceFile, kind_of
+from tokenize_pipeline.corpus.hub import hub_files
+from tokenize_pipeline.corpus.patterns import compile_excludes, compile_pattern, split_path
+from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.names import DEFAULT_LANGUAGE, TRAIN, check_name, looks_held_out
+from tokenize_pipeline.quantities import counted, first_few
+from tokenize_pipeline.store.location import Entry, Location, redact
+
+_TEXTUAL = ("jsonl", "json", "csv", "tsv", "text", "dat", "raw_lines")
+_FIELDED = ("jsonl", "json", "csv", "tsv", "parquet", "arrow")
+_FORMATS_USING = {
+    "text_field": _FIELDED,
+    "language_field": _FIELDED,
+    "documents": ("text",),
+    "encoding": _TEXTUAL,
+    "delimiter": ("csv", "tsv"),
+    "quotes": ("csv", "tsv"),
+}
+
+
+@dataclass
+class Listing:
+    files: dict[str, list[SourceFile]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def languages(self) -> list[str]:
+        return sorted(self.files)
+
+
+class _Match(NamedTuple):
+    name: str
+    location: Location
+    entry: Entry
+    language: str | None
+    split: str | None
+
+
+def locate(config: Config, text: str) -> Location:
+    return Location.parse(text, config.origin.root, config.storage_options)
+
+
+def discover(config: Config) -> Listing:
+    """List the sources. It reads no corpus bytes."""
+    listing = Listing({language: [] for language in config.languages or ()})
+    first_reads: dict[tuple[str, str], SourceFile] = {}
+    for number, source in enumerate(config.sources):
+        twice = []
+        for file in _source_files(config, number, source, listing.notes):
+            first = first_reads.setdefault((file.location.url, file.options.text_field), file)
+            if first.split != file.split:
+                raise PipelineError(
+                    f"{file.location} is in two splits, through sources[{first.source}] and sources[{number}]. "
+                    "Add it to `exclude` in one of them."
+                )
+            twice += [file.name] * (first is not file)
+            for language in file.languages:
+                listing.files.setdefault(language, []).append(file)
+        if twice:
+            listing.notes.append(f"sources[{number}] repeats files of another source: {first_few(twice)}.")
+    return listing
+
+
+def describe_source(source: Source) -> str:
+    return source.hub.name if source.hub else redact(source.template)
+
+
+def _source_files(config: Config, number: int, source: Source, notes: list[str]) -> list[SourceFile]:
+    place = f"sources[{number}] ({describe_source(source)})"
+    unread: list[str] = []
+    matches = sorted(_hub_matches(config, source) if source.hub else _path_matches(config, source, unread))
+    options_for = functools.cache(lambda kind: _options(config, source, kind))
+    excluded = compile_excludes(source.exclude)
+    start = split_path(source.path)[0] if source.path else ""
+    files, held_out, elsewhere = [], [], 0
+    taken: Counter[tuple[str | None, str | None]] = Counter()
+    unread = [name for name in unread if not excluded.search(f"{start}/{name}/")]
+    for name, location, entry, language, named_split in matches:
+        if source.exclude and _is_excluded(excluded, start, name):
+            continue
+        kind = kind_of(name, source.format)
+        if kind.format is None:
+            unread.append(name)
+            continue
+        language = None if source.language_field else language or source.language or DEFAULT_LANGUAGE
+        if language and config.languages and language not in config.languages:
+            elsewhere += 1
+            continue
+        # A file that is merely named train still gives its share to `splits`.
+        split = source.split or (None if named_split == TRAIN else named_split)
+        taken[language, split] += 1
+        if taken[language, split] == 1:
+            _check_names(location, language, split)
+        if source.max_files is None or taken[language, split] <= source.max_files:
+            files.append(SourceFile(location, number, name, entry, options_for(kind), language, split))
+            held_out += [name] * (not split and not named_split and looks_held_out(f"{_last(start)}/{name}"))
+    if not files and not elsewhere:
+        found = f" These were not read: {first_few(unread)}. Set `format` for an unknown suffix." if unread else ""
+        raise PipelineError(f"{place} matches no file that can be read. Paths start at {config.origin.root}.{found}")
+    _check_settings_apply(place, source, files)
+    if not files:
+        notes.append(f"{place} is not read: its language is not in `languages`.")
+    if unread:
+        notes.append(
+            f"{place}: {counted(len(unread), 'file')} not read: {first_few(unread)}. "
+            "Set `format` to read an unknown suffix, or `exclude` to leave files out."
+        )
+    if held_out:
+        notes.append(
+            f"{place}: named like validation or test data, but going into training: {first_few(held_out)}. "
+            "Put {split} in the path or `exclude` them; if they are training text, set `split: train`."
+        )
+    return files
+
+
+def _last(start: str) -> str:
+    return redact(start).rpartition("/")[2]
+
+
+def _is_excluded(excluded: re.Pattern[str], start: str, name: str) -> bool:
+    """A glob may repeat the start of the path, but must reach below it."""
+    path = f"{start}/{name}/"
+    starts = [0, *(n for n, character in enumerate(path) if character == "/")]
+    return any((found := excluded.match(path, n)) and found.end() > len(start) + 1 for n in starts)
+
+
+def _check_names(location: Location, *names: str | None) -> None:
+    try:
+        for name in filter(None, names):
+            check_name(name)
+    except ValueError as error:
+        raise PipelineError(f"{location}: {error}. Rename it, or add it to `exclude`.") from None
+
+
+def _check_settings_apply(place: str, source: Source, files: list[SourceFile]) -> None:
+    formats = {str(file.options.kind.format) for file in files}
+    if formats and not formats & set(ARCHIVES):
+        unused = [name for name, users in _FORMATS_USING.items() if not formats & set(users)]
+        try:
+            source.refuse_unused(unused, f"on {' and '.join(sorted(formats))} files")
+        except ValueError as error:
+            raise PipelineError(f"{place}: {error}.") from None
+
+
+def _options(config: Config, source: Source, kind: Kind) -> ReadOptions:
+    return ReadOptions(
+        kind,
+        source.format if kind.format in ARCHIVES else "auto",
+        languages=(config.languages or ()) if source.language_field else (),
+        **source.model_dump(include={*_FORMATS_USING, "segments", "max_document_size"}),
+    )
+
+
+def _hub_matches(config: Config, source: Source) -> Iterator[_Match]:
+    assert source.hub
+    for language in (config.languages or ()) if "{language}" in source.template else (None,):
+        name = source.template.replace("{language}", language or "") or None
+        for file, location, entry, split in hub_files(source.hub, name, config.storage_options.get("hf", {})):
+            yield _Match(file, location, entry, language, split)
+
+
+def _path_matches(config: Config, source: Source, unread: list[str]) -> Iterator[_Match]:
+    start, segments = split_path(source.template)
+    if segments and "://" not in start and locate(config, source.template).exists():
+        start, segments = source.template, ()  # A real name that only looks like a glob.
+    base = locate(config, start)
+    if not segments and (entry := base.stat()):
+        yield _Match(base.name, base, entry, None, None)
+        return
+    pattern = compile_pattern(segments, config.languages or ())
+    ours = _own_paths(config)
+    if any(f"{_real(base)}/".startswith(f"{path}/") for path in ours):
+        raise PipelineError(f"{base} is inside the output or cache folder, which is never input. Move one of them.")
+
+    def enter(folder: str) -> bool:
+        if _real(base / folder) in ours or not pattern.may_hold_matches(folder):
+            return False
+        if _is_hidden(folder):
+            unread.append(folder + "/")
+        return not _is_hidden(folder)
+
+    entries = base.walk(enter)
+    splits = _open_saved_datasets(base, entries, unread)
+    report_unmatched = not pattern.has_glob
+    config_file = str(config.origin.file)
+    for name, entry in entries.items():
+        names, location = pattern.match(name), base / name
+        if location.url == config_file:
+            continue
+        if names is not None and not _is_hidden(name):
+            yield _Match(name, location, entry, names.get("language"), names.get("split") or splits.get(name))
+        elif names is not None or report_unmatched:
+            unread.append(name)
+
+
+def _is_hidden(name: str) -> bool:
+    return name.rpartition("/")[2].startswith((".", "__MACOSX", "~$"))
+
+
+def _real(location: Location) -> str:
+    return os.path.realpath(location.url) if location.is_local else location.url
+
+
+def _own_paths(config: Config) -> set[str]:
+    return {_real(locate(config, path)) for path in (config.output.path, config.cache, ".tokenize")}
+
+
+def _open_saved_datasets(base: Location, entries: dict[str, Entry], unread: list[str]) -> dict[str, str]:
+    """Leave only the data files of each `save_to_disk` folder in `entries`, and return their splits."""
+    splits = {}
+    for state in [name for name in entries if name.rpartition("/")[2] == "state.json"]:
+        folder = state.removesuffix("state.json")
+        if folder + "dataset_info.json" not in entries:
+            continue
+        try:
+            data = {folder + item["filename"] for item in orjson.loads((base / state).read())["_data_files"]}
+        except (orjson.JSONDecodeError, KeyError, TypeError):
+            raise PipelineError(f"{base / state} does not list the data set's files. Save the set again.") from None
+        if missing := data - set(entries):
+            raise PipelineError(f"{base / min(missing)} is listed in state.json but missing. Copy the set again.")
+        above, _, split = folder.rstrip("/").rpartition("/")
+        if folder and f"{above}/dataset_dict.json".lstrip("/") in entries:
+            splits.update(dict.fromkeys(data, split))
+        for name in [name for name in entries if name.startswith(folder) and name not in data]:
+            # cache-*.arrow files are left by `map`, and would repeat the documents.
+            if "/" not in name.removeprefix(folder):
+                del entries[name]
+                unread += [name] * (not name.endswith(("state.json", "dataset_info.json")))
+    for name in [name for name in entries if name.rpartition("/")[2] == "dataset_dict.json"]:
+        del entries[name]
+    return splits

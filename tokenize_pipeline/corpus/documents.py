@@ -1,0 +1,179 @@
+"""The documents of a part. Every record read is a document, or is counted as empty or rejected."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from tokenize_pipeline.corpus.files import Part, SourceFile
+from tokenize_pipeline.corpus.readers import read_batches
+from tokenize_pipeline.corpus.readers.base import Bad, Batch, Input, too_large
+from tokenize_pipeline.corpus.streams import Unreadable, read_chunks
+from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.store.digests import check_unchanged
+
+
+@dataclass
+class Documents:
+    texts: list[Any]  # Strings; or, from a token array, arrays of ids.
+    hashes: np.ndarray  # Two uint64 for each.
+    sizes: np.ndarray  # In bytes of UTF-8.
+    records: np.ndarray
+    languages: np.ndarray  # Positions in the file's languages.
+
+
+@dataclass
+class PartReader:
+    """Iterate once. The counts, one for each of the file's languages, are complete after that."""
+
+    part: Part
+    skip_bad: bool
+    valid_ids: np.ndarray | None = None  # For token arrays: which ids the vocabulary has.
+    rejected: list[tuple[int, int, str]] = field(default_factory=list)  # Language, record, reason.
+    notes: list[str] = field(default_factory=list)
+    lines: int = 0
+
+    def __post_init__(self) -> None:
+        self._options = self.part.file.options
+        self._language_numbers = {name: n for n, name in enumerate(self._options.languages)}
+        self.records = np.zeros(len(self.part.file.languages), np.int64)
+        self.empty = np.zeros_like(self.records)
+
+    def __iter__(self) -> Iterator[Documents]:
+        file, start, end = self.part
+        try:
+            with file.location.open() as stream:
+                whole = end - start == file.entry.size
+                source = Input(stream, self._options, None if whole else (start, end), notes=self.notes)
+                for batch in read_batches(source):
+                    if batch.texts and (documents := self._screen(batch)).texts:
+                        yield documents
+                self.lines = source.lines
+        except Unreadable as error:
+            check_unchanged(file.location, file.entry, file.digest)
+            raise PipelineError(f"{place_of(self.part, error.line, 'line')}: {error.reason}.") from None
+        check_unchanged(file.location, file.entry, file.digest)
+
+    def _screen(self, batch: Batch) -> Documents:
+        records = np.asarray(batch.records, np.int64)
+        languages = self._languages(batch)
+        self.records += np.bincount(np.maximum(languages, 0), minlength=len(self.records))
+        texts, contents = _all_text(batch.texts)
+        sizes = np.fromiter(map(len, contents), np.int64, len(contents))
+        if not contents or languages.min() < 0 or sizes.max() > self._options.max_document_size:
+            texts, contents, rejected = self._screen_each(batch, languages)
+            sizes = np.fromiter(map(len, contents), np.int64, len(contents))
+            records, languages = records[~rejected], languages[~rejected]
+        if not sizes.all():
+            self.empty += np.bincount(languages[sizes == 0], minlength=len(self.empty))
+            kept = np.flatnonzero(sizes)
+            texts, contents = [texts[n] for n in kept.tolist()], list(filter(None, contents))
+            sizes, records, languages = sizes[kept], records[kept], languages[kept]
+        return Documents(texts, hash_contents(contents), sizes, records, languages)
+
+    def _languages(self, batch: Batch) -> np.ndarray:
+        if not self._options.language_field:
+            return np.zeros(len(batch.texts), np.int64)
+        numbers, names = self._language_numbers, batch.languages or [None] * len(batch.texts)
+        return np.array([numbers.get(name, -1) if isinstance(name, str) else -1 for name in names], np.int64)
+
+    def _screen_each(self, batch: Batch, languages: np.ndarray) -> tuple[list[Any], list[bytes], np.ndarray]:
+        texts, contents, rejected = [], [], np.zeros(len(languages), bool)
+        for n, (value, language) in enumerate(zip(batch.texts, languages.tolist(), strict=True)):
+            result = self._convert(value)
+            if language < 0 and not isinstance(result, Bad):
+                result = self._unknown_language(batch.languages[n] if batch.languages else None)
+            if isinstance(result, Bad):
+                rejected[n] = True
+                self._reject(max(language, 0), batch.records[n], result.reason)
+            else:
+                texts.append(result[0])
+                contents.append(result[1])
+        return texts, contents, rejected
+
+    def _convert(self, value: Any) -> tuple[Any, bytes] | Bad:
+        if isinstance(value, Bad):
+            return value
+        if isinstance(value, np.ndarray):
+            return self._check_ids(value)
+        if isinstance(value, list) and all(isinstance(item, str) for item in value):
+            value = "\n\n".join(value)
+        try:
+            if value is None or isinstance(value, str):
+                text, content = value or "", (value or "").encode()
+            elif isinstance(value, bytes):
+                text, content = value.decode(), value
+            else:
+                return Bad(f"the text is {type(value).__name__} {str(value)[:40]!r}, not a string. Check `text_field`")
+        except UnicodeError as error:
+            near = ascii(error.object[max(0, error.start - 12) : error.end + 4]).removeprefix("b")  # type: ignore[attr-defined]
+            return Bad(
+                f"the text is not valid {self._options.encoding} near {near}. "
+                "If the file has another encoding, set `encoding`, for example to cp1252"
+            )
+        return too_large(self._options) if len(content) > self._options.max_document_size else (text, content)
+
+    def _check_ids(self, ids: np.ndarray) -> tuple[np.ndarray, bytes] | Bad:
+        if self.valid_ids is not None:
+            inside = (ids >= 0) & (ids < len(self.valid_ids))
+            inside[inside] = self.valid_ids[ids[inside]]
+            if not inside.all():
+                return Bad(f"the id {ids[~inside][0]} is not in the vocabulary. Load the tokenizer that made the array")
+        ids = ids.astype("<u4")
+        return ids, ids.tobytes()
+
+    def _unknown_language(self, name: Any) -> Bad:
+        if isinstance(name, Bad):
+            return name
+        return Bad(f"its language {str(name)[:40]!r} is not in `languages`. Add it there")
+
+    def _reject(self, language: int, record: int, reason: str) -> None:
+        if not self.skip_bad:
+            check_unchanged(self.part.file.location, self.part.file.entry, self.part.file.digest)
+            raise bad_record(self.part, record, reason)
+        self.rejected.append((language, record, reason))
+
+
+def _all_text(values: list[Any]) -> tuple[list[str], list[bytes]]:
+    """The strings and their bytes, with no Python step for each. Empty if any value needs a closer look."""
+    try:
+        if isinstance(values[0], bytes):
+            return list(map(bytes.decode, values)), values
+        return values, list(map(str.encode, values))
+    except (TypeError, UnicodeError):
+        return [], []
+
+
+def hash_contents(contents: list[bytes]) -> np.ndarray:
+    return np.frombuffer(b"".join(map(xxhash.xxh3_128_digest, contents)), "<u8").reshape(-1, 2)
+
+
+def record_unit(file: SourceFile) -> str:
+    return "line" if file.options.kind.format in ("jsonl", "csv", "tsv", "text", "raw_lines") else "record"
+
+
+def place_of(part: Part, record: int | None, unit: str) -> str:
+    if record is None:
+        return str(part.file.location)
+    if part.start and part.file.options.kind.format != "parquet":
+        record += _lines_before(part)
+    return f"{part.file.location}, {unit} {record}"
+
+
+def bad_record(part: Part, record: int, reason: str) -> PipelineError:
+    place = place_of(part, record, record_unit(part.file))
+    return PipelineError(f"{place}: {reason}. To list such records and go on, set `on_bad_record: skip`.")
+
+
+def _lines_before(part: Part) -> int:
+    """A range numbers its lines from one. The lines before it are counted only for a message."""
+    lines, left = 1, part.start - 1
+    with part.file.location.open() as stream:
+        for chunk in read_chunks(stream):
+            lines += chunk.count(b"\n", 0, left)
+            left -= len(chunk)
+            if left <= 0:
+                break
+    return lines

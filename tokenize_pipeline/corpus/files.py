@@ -1,0 +1,122 @@
+"""An input file, the way it is read, and the parts it is cut into."""
+
+import functools
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
+
+from tokenize_pipeline.store.keys import hash_value
+from tokenize_pipeline.store.location import Entry, Location
+
+PART_BYTES = 16 << 20
+# Text shrinks by about this much. It only balances work and estimates disk.
+_COMPRESSION_RATIO = 3
+
+_COMPRESSIONS = {"gz": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2", "xz": "xz"}
+_FORMATS = {
+    **{name: name for name in ("jsonl", "json", "csv", "tsv", "parquet", "arrow", "tar", "zip", "npy", "npz")},
+    "ndjson": "jsonl",
+    "jsonlines": "jsonl",
+    "feather": "arrow",
+    "txt": "text",
+    "text": "text",
+}
+ARCHIVES = ("tar", "zip")
+TOKEN_ARRAYS = ("npy", "npz")
+
+
+class Kind(NamedTuple):
+    format: str | None
+    compression: str | None
+
+
+def kind_of(name: str, setting: str = "auto") -> Kind:
+    """The format and compression of a file, from its suffixes and the source's `format`."""
+    base = name.rpartition("/")[2].lower()
+    suffixes = (base.removesuffix(".tgz") + ".tar.gz" if base.endswith(".tgz") else base).split(".")[1:]
+    compression = _COMPRESSIONS[suffixes.pop()] if suffixes and suffixes[-1] in _COMPRESSIONS else None
+    suffix = suffixes[-1] if suffixes else None
+    format = _FORMATS.get(suffix or "")
+    if "urlsf_subset" in base and base.endswith("_data.xz"):
+        format = "tar"
+    elif (suffix, compression) == ("dat", "zstd"):
+        format = "dat"
+    elif compression == "gzip" and (not suffix or (setting == "lm_dataformat" and format in (None, "text"))):
+        format = "raw_lines"
+    if setting in ("auto", "lm_dataformat") or format in ARCHIVES or (setting, format) == ("numpy", "npz"):
+        return Kind(format, compression)
+    return Kind("npy" if setting == "numpy" else setting, compression)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """All that decides which documents a file's bytes give."""
+
+    kind: Kind
+    member_format: str = "auto"
+    text_field: str = "text"
+    language_field: str | None = None
+    languages: tuple[str, ...] = ()
+    documents: str = "file"
+    segments: str = "document"
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    quotes: bool = True
+    max_document_size: int = 64_000_000
+
+    @functools.cached_property
+    def key(self) -> str:
+        return hash_value({**asdict(self), "kind": list(self.kind)})
+
+    @property
+    def splittable(self) -> bool:
+        """Whether a reader can start in the middle of the file and find the next record."""
+        format, compression = self.kind
+        by_line = format == "jsonl" or (format == "text" and self.documents == "line")
+        return not compression and (format == "parquet" or (by_line and self.encoding == "utf-8"))
+
+
+class SourceFile(NamedTuple):
+    location: Location
+    source: int
+    name: str  # Relative to the fixed start of the source's path.
+    entry: Entry
+    options: ReadOptions
+    language: str | None  # None where each record names its own.
+    split: str | None  # None where each document's hash decides.
+    digest: str = ""
+
+    @property
+    def slot(self) -> str:
+        return f"{self.source}:{self.name}"
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        return (self.language,) if self.language else self.options.languages
+
+    @property
+    def expansion(self) -> int:
+        format, compression = self.options.kind
+        return _COMPRESSION_RATIO if compression or format in ("parquet", *ARCHIVES) else 1
+
+    def parts(self) -> list["Part"]:
+        """Fixed by the file's size alone, so that the cache does not depend on the number of workers."""
+        size = self.entry.size
+        count = max(1, round(size * self.expansion / PART_BYTES)) if self.options.splittable else 1
+        return [Part(self, size * n // count, size * (n + 1) // count) for n in range(count)]
+
+
+class Part(NamedTuple):
+    """The records of a file that start in a range of its bytes."""
+
+    file: SourceFile
+    start: int
+    end: int
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start
+
+    @property
+    def weight(self) -> int:
+        """About the bytes of text, and a little for opening the file."""
+        return self.size * self.file.expansion + 2048

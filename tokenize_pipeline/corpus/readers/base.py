@@ -1,0 +1,84 @@
+"""What every reader takes and gives."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import IO, Any, NamedTuple
+
+from tokenize_pipeline.corpus import streams
+from tokenize_pipeline.corpus.files import ReadOptions
+from tokenize_pipeline.corpus.streams import Chunks, Unreadable
+from tokenize_pipeline.quantities import first_few, human_bytes
+
+MAX_UNPACKED_BYTES = 8 * 10**9
+
+
+class Bad(NamedTuple):
+    """Stands in a batch for a record that could not be read."""
+
+    reason: str
+
+
+class Batch(NamedTuple):
+    """Records as they were found. `documents.py` decides which are documents, empty or bad."""
+
+    records: Sequence[int]  # The line, or where there are none the position, counted from 1.
+    texts: list[Any]
+    languages: list[Any] | None = None
+
+
+@dataclass
+class Input:
+    file: IO[bytes]
+    options: ReadOptions
+    span: tuple[int, int] | None = None  # Only for a range of a splittable file.
+    depth: int = 0  # The number of archives around it.
+    notes: list[str] = field(default_factory=list)
+    lines: int = 0  # Left by a reader whose numbers start again in each range.
+
+    def chunks(self) -> Chunks:
+        chunks = streams.read_line_range(self.file, *self.span) if self.span else streams.read_chunks(self.file)
+        compression = self.options.kind.compression
+        return streams.decompress(chunks, compression) if compression else chunks
+
+    def utf8(self, by_line: bool = True) -> Chunks:
+        if self.span and self.span[0]:
+            return self.chunks()
+        return streams.to_utf8(self.chunks(), self.options.encoding, by_line)
+
+    def numbered_lines(self, chunks: Chunks) -> Iterator[Batch]:
+        """Batches of lines without their line feeds."""
+        limit = self.options.max_document_size
+        for block in streams.line_blocks(chunks, limit):
+            lines: list[Any] = [self.too_large] if block is None else block.split(b"\n")[:-1]
+            yield Batch(range(self.lines + 1, self.lines + 1 + len(lines)), lines)
+            self.lines += len(lines)
+
+    @contextlib.contextmanager
+    def seekable(self) -> Iterator[IO[bytes]]:
+        if not self.depth and not self.options.kind.compression:
+            yield self.file
+            return
+        with tempfile.TemporaryFile() as copy:
+            for chunk in self.chunks():
+                if copy.write(chunk) and copy.tell() > MAX_UNPACKED_BYTES:
+                    raise Unreadable(f"it unpacks to more than {human_bytes(MAX_UNPACKED_BYTES)}. Unpack it first")
+            copy.seek(0)
+            yield copy
+
+    @property
+    def too_large(self) -> Bad:
+        return too_large(self.options)
+
+
+def too_large(options: ReadOptions) -> Bad:
+    return Bad(
+        f"the record is larger than {human_bytes(options.max_document_size)}. Raise `max_document_size`; "
+        "or, for plain text, set `documents: line` or `paragraph`"
+    )
+
+
+def missing_field(setting: str, name: str, present: Sequence[object]) -> Bad:
+    fields = first_few([repr(str(field)[:40]) for field in present], 20) or "none"
+    return Bad(f"there is no field {name!r}. The fields are: {fields}. Set `{setting}` to the right one")

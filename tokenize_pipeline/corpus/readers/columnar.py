@@ -1,0 +1,133 @@
+"""Parquet, and Arrow in its file and stream forms. Records are numbered by row."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from typing import IO, Any
+
+import pyarrow as pa
+
+from tokenize_pipeline.corpus.files import ReadOptions
+from tokenize_pipeline.corpus.readers.base import Batch, Input, missing_field
+from tokenize_pipeline.corpus.streams import CHUNK_BYTES, Unreadable, as_file, peek
+
+
+def read_parquet(source: Input) -> Iterator[Batch]:
+    import pyarrow.parquet as pq
+
+    with source.seekable() as file, _damage("Parquet"):
+        table = pq.ParquetFile(file, buffer_size=CHUNK_BYTES, pre_buffer=False, page_checksum_verification=True)
+        paths = _paths(table.schema_arrow, source.options)
+        groups = [table.metadata.row_group(n) for n in range(table.num_row_groups)]
+        size, total = file.seek(0, 2), max(1, sum(group.total_byte_size for group in groups))
+        start, end = source.span or (0, size)
+        row, before = 0, 0
+        for number, group in enumerate(groups):
+            # Row groups are dealt out to the ranges in order, by their share of the data.
+            if start <= min(before * size // total, size - 1) < end:
+                # Dictionary encoding can hide a text's true size, so batches are never large.
+                rows = min(1024, max(1, group.num_rows * CHUNK_BYTES // max(1, group.total_byte_size)))
+                columns = [".".join(path) for path in paths]
+                yield from _batches(table.iter_batches(rows, [number], columns, use_threads=False), paths, row)
+            row, before = row + group.num_rows, before + group.total_byte_size
+
+
+def read_arrow(source: Input) -> Iterator[Batch]:
+    stream, is_file = _arrow_stream(source)
+    tail = _Tail(stream)
+    with _damage("Arrow"):
+        reader = pa.ipc.open_stream(tail, options=pa.ipc.IpcReadOptions(use_threads=False))
+        yield from _batches(reader, _paths(reader.schema, source.options), 0)
+    # pyarrow takes a stream that is cut between two batches for a whole one.
+    if not tail.last.endswith(b"\0\0\0\0") or tail.hit_end or (not is_file and stream.read(1)):
+        raise Unreadable("the Arrow stream is cut off, or has more after its end mark. Fetch the file again")
+
+
+def read_column_names(source: Input) -> list[str]:
+    import pyarrow.parquet as pq
+
+    with _damage(str(source.options.kind.format)):
+        if source.options.kind.format == "arrow":
+            return _column_names(pa.ipc.open_stream(_arrow_stream(source)[0]).schema)
+        with source.seekable() as file:
+            return _column_names(pq.read_schema(file))
+
+
+def _arrow_stream(source: Input) -> tuple[IO[bytes], bool]:
+    """The file form is the stream form between a magic word and an index."""
+    chunks = source.chunks()
+    head = peek(chunks, 64)
+    is_file = head.startswith(b"ARROW1")
+    return as_file(itertools.chain([head[6:].lstrip(b"\0") if is_file else head], chunks)), is_file
+
+
+class _Tail:
+    """Passes reads through, and remembers how the last one ended."""
+
+    closed = False
+
+    def __init__(self, stream: Any) -> None:
+        self._stream, self.last, self.hit_end = stream, b"", False
+
+    def read(self, size: int) -> bytes:
+        if size > 2**32:
+            raise pa.ArrowInvalid("a batch is larger than 4 GB")
+        data = self._stream.read(size)
+        self.last, self.hit_end = data[-4:], len(data) < size
+        return data
+
+
+@contextlib.contextmanager
+def _damage(format: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeDecodeError, OverflowError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise Unreadable(f"it is damaged, or not {format} ({error}). Fetch it again, or set `format`") from None
+
+
+def _column_names(schema: pa.Schema) -> list[str]:
+    nested = [
+        f"{outer.name}.{inner.name}" for outer in schema if pa.types.is_struct(outer.type) for inner in outer.type
+    ]
+    return [*schema.names, *nested]
+
+
+def _paths(schema: pa.Schema, options: ReadOptions) -> list[list[str]]:
+    paths = []
+    for setting, name in (("text_field", options.text_field), ("language_field", options.language_field)):
+        if name:
+            paths.append([name] if name in schema.names else name.split("."))
+            kind = pa.struct(list(schema))
+            for step in paths[-1]:
+                if not pa.types.is_struct(kind) or kind.get_field_index(step) < 0:
+                    raise Unreadable(missing_field(setting, name, _column_names(schema)).reason)
+                kind = kind.field(step).type
+    return paths
+
+
+def _batches(batches: Iterator[pa.RecordBatch], paths: list[list[str]], row: int) -> Iterator[Batch]:
+    for batch in batches:
+        columns = [_column(batch, path) for path in paths]
+        step = max(1, batch.num_rows * CHUNK_BYTES // max(1, columns[0].nbytes + 8 * batch.num_rows))
+        for start in range(0, batch.num_rows, step):
+            texts = columns[0][start : start + step].to_pylist()
+            languages = columns[1][start : start + step].to_pylist() if len(columns) > 1 else None
+            yield Batch(range(row + 1, row + 1 + len(texts)), texts, languages and list(map(_as_text, languages)))
+            row += len(texts)
+
+
+def _as_text(value: Any) -> Any:
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _column(batch: pa.RecordBatch, path: list[str]) -> pa.Array:
+    column = batch.column(path[0])
+    for step in path[1:]:
+        column = column.flatten()[column.type.get_field_index(step)]  # Unlike field(), it keeps the parent's nulls.
+    # As bytes, a text in the wrong encoding is one bad record, not a broken batch.
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        column = column.view(pa.binary() if pa.types.is_string(column.type) else pa.large_binary())
+    column.validate(full=True)
+    return column

@@ -1,0 +1,188 @@
+"""CSV and TSV.
+
+A row is matched by one regular expression over the bytes. The `csv` module is five times slower, and
+pyarrow gives no line numbers and reads an unclosed quote as one long cell.
+"""
+
+import csv
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from tokenize_pipeline.corpus.files import ReadOptions
+from tokenize_pipeline.corpus.readers.base import Bad, Batch, Input, missing_field
+from tokenize_pipeline.corpus.streams import Unreadable, line_blocks
+
+MAX_TITLE_LINES = 20
+_QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
+
+
+class Header(NamedTuple):
+    delimiter: str
+    names: list[str]
+
+
+def read_delimited(source: Input) -> Iterator[Batch]:
+    options = source.options
+    blocks = line_blocks(source.utf8(), options.max_document_size)
+    buffer = _take(blocks, 1 << 16, source, 1)
+    if not buffer.strip():
+        return
+    *lines, _ = buffer.split(b"\n", MAX_TITLE_LINES + 1)
+    skipped, header = _find_header(lines, options)
+    if title := [line for line in lines[:skipped] if line.strip(b" \t\r,;")]:
+        source.notes.append(f"the header is line {skipped + 1}; the {len(title)} line(s) above it are not read")
+    rows = _Rows(header, options)
+    buffer, line = buffer[sum(len(text) + 1 for text in lines[: skipped + 1]) :], skipped + 2
+    while True:
+        more = _take(blocks, len(buffer), source, None) if rows.inside_quotes or not buffer else b""
+        at_end = rows.inside_quotes and not more
+        if not buffer and not more:
+            return
+        batch, buffer, line = rows.parse(buffer + more, line, at_end)
+        yield batch
+        if len(buffer) > options.max_document_size:
+            raise Unreadable(f"a quote is never closed, or {source.too_large.reason}", line)
+
+
+def _take(blocks: Iterator[bytes | None], size: int, source: Input, line: int | None) -> bytes:
+    taken = []
+    for block in blocks:
+        if block is None:  # The line may be inside a quoted cell, so what follows it is unknown.
+            raise Unreadable(source.too_large.reason, line)
+        taken.append(block)
+        size -= len(block)
+        if size <= 0:
+            break
+    return b"".join(taken)
+
+
+def headers(line: bytes, options: ReadOptions) -> list[Header]:
+    """The line as a header under each likely delimiter, the one with the most columns first."""
+    usual = "\t,;|" if options.kind.format == "tsv" else ",;\t|"
+    text = line[:100_000].decode(errors="replace").replace("\r", "")
+    found = [
+        Header(
+            delimiter, [name.strip() for name in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))]
+        )
+        for delimiter in options.delimiter or usual
+    ]
+    return sorted(found, key=lambda header: -len(header.names))
+
+
+def _find_header(lines: list[bytes], options: ReadOptions) -> tuple[int, Header]:
+    found = [(number, header) for number, line in enumerate(lines) for header in headers(line, options)]
+    named = [(number, header) for number, header in found if _columns(header, options.text_field)]
+    if not named:
+        number, widest = max(found[: 4 * 5], key=lambda item: len(item[1].names))
+        reason = missing_field("text_field", options.text_field, widest.names).reason
+        raise Unreadable(f"{reason}. A header row is needed", number + 1)
+    number, header = named[0]
+    # Below a real header, the word may simply be a value. Titles fill fewer cells than the header does.
+    width = sum(map(bool, header.names))
+    for above, other in found:
+        filled = sum(map(bool, other.names))
+        if above < number and other.delimiter == header.delimiter and filled >= width and (width > 1 or number > 3):
+            raise Unreadable(missing_field("text_field", options.text_field, other.names).reason, above + 1)
+    return number, header
+
+
+def _columns(header: Header, name: str) -> list[int]:
+    exact = [n for n, found in enumerate(header.names) if found == name]
+    return exact or [n for n, found in enumerate(header.names) if found.casefold() == name.strip().casefold()]
+
+
+class _Rows:
+    def __init__(self, header: Header, options: ReadOptions) -> None:
+        self.inside_quotes = False
+        self._quotes = options.quotes
+        self._delimiter = header.delimiter
+        self._width = max(n for n, name in enumerate(header.names) if name) + 1
+        delimiter = re.escape(header.delimiter.encode())
+        ends = rb"(?=[%s\r\n])" % delimiter
+        plain = rb"[^%s\n]*+" % delimiter
+        cell = rb'(?>%s| ++%s%s|(?!")%s)' % (_QUOTED, _QUOTED, ends, plain) if options.quotes else plain
+        self._text = self._column(header, "text_field", options.text_field)
+        self._language = None
+        if options.language_field:
+            self._language = self._column(header, "language_field", options.language_field)
+        wanted = (self._text, self._language)
+        cells = [rb"(?P<c%d>%s)" % (n, cell) if n in wanted else cell for n in range(self._width)]
+        # Spreadsheets add empty cells at the end of a row, and rows that are only delimiters.
+        self._row = re.compile(delimiter.join(cells) + rb"(?:%s)*+\r?\n" % delimiter)
+        self._blank = re.compile(rb"(?:[ %s]*%s[ %s]*)?\r?\n" % (delimiter, delimiter, delimiter))
+        self._spaces = re.compile(rb"[ \t]*\r?\n")
+        self._any_row = re.compile(rb"%s(?:%s%s)*+\r?\n" % (cell, delimiter, cell))
+        self._cells = re.compile(rb"(?:%s%s)*+" % (cell, delimiter))
+        self._cell = re.compile(rb"%s(?:%s|\r?\n)" % (cell, delimiter))
+        self._blank_starts = b" \r\n" + header.delimiter.encode()
+
+    @staticmethod
+    def _column(header: Header, setting: str, name: str) -> int:
+        columns = _columns(header, name)
+        if len(columns) > 1:
+            raise Unreadable(f"{len(columns)} columns are named {name!r}. Rename all but one")
+        if not columns:
+            raise Unreadable(missing_field(setting, name, header.names).reason)
+        return columns[0]
+
+    def parse(self, buffer: bytes, line: int, at_end: bool) -> tuple[Batch, bytes, int]:
+        """Return the whole rows, the start of an unfinished one, and its line."""
+        numbers: list[int] = []
+        texts: list[Any] = []
+        languages: list[Any] = []
+        match, count, value, blank_starts = self._row.match, buffer.count, self._value, self._blank_starts
+        text, language = f"c{self._text}", self._language is not None and f"c{self._language}"
+        position, size, self.inside_quotes = 0, len(buffer), False
+        while position < size:
+            if buffer[position] in blank_starts and (blank := self._blank.match(buffer, position)):
+                position, line = blank.end(), line + 1
+                continue
+            if row := match(buffer, position):
+                end = row.end()
+                crlf = buffer[end - 2] == 13
+                texts.append(value(row[text], crlf))
+                if language:
+                    languages.append(value(row[language], crlf).decode(errors="replace").strip())
+            elif blank := self._spaces.match(buffer, position):
+                position, line = blank.end(), line + 1
+                continue
+            else:
+                fault, end = self._fault(buffer, position, at_end)
+                if fault is None:
+                    self.inside_quotes = True
+                    break
+                texts.append(fault)
+                languages.append(None)
+            numbers.append(line)
+            line += count(b"\n", position, end)
+            position = end
+        return Batch(numbers, texts, languages if language else None), buffer[position:], line
+
+    def _value(self, cell: bytes, crlf: bool) -> bytes:
+        if self._quotes and cell[-1:] == b'"' and (cell[0] == 34 or re.fullmatch(b" +" + _QUOTED, cell)):
+            cell = cell.lstrip(b" ")[1:-1].replace(b'""', b'"')
+            # Where every line end is CRLF, in the cell as in the row, the file was converted as a whole.
+            if crlf and b"\r" in cell and cell.count(b"\r\n") == cell.count(b"\n"):
+                return cell.replace(b"\r\n", b"\n")
+            return cell
+        return cell.removesuffix(b"\r") if crlf else cell
+
+    def _fault(self, buffer: bytes, position: int, at_end: bool) -> tuple[Bad | None, int]:
+        """Why no row starts here, and where the next may. None if a quoted cell goes on in the next block."""
+        if row := self._any_row.match(buffer, position):
+            cells = len(self._cell.findall(row[0]))
+            return Bad(
+                f"the row has {cells} cells, but the header has {self._width}. Put quotes around a text that holds "
+                f"{self._delimiter!r} or a line end, or set `delimiter`"
+            ), row.end()
+        before = self._cells.match(buffer, position)
+        assert before
+        closed = re.compile(_QUOTED).match(buffer, before.end())
+        if not closed and not at_end:
+            return None, position
+        what = "there is text after a closing quote" if closed else "a quote is never closed"
+        reason = (
+            f'{what}. Write a quote inside a cell as ""; if quotes are plain text in this file, set `quotes: false`'
+        )
+        return Bad(reason), buffer.index(b"\n", before.end()) + 1

@@ -1,0 +1,177 @@
+"""Choosing the text that a tokenizer is trained on.
+
+Each training document draws a priority from its hash, and the lowest priorities fill the budget, whichever
+file they are in. A first pass measures the bytes at each priority, so the second keeps little more than the budget.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tokenize_pipeline.corpus.documents import PartReader, hash_contents
+from tokenize_pipeline.corpus.draws import assign_splits, draw
+from tokenize_pipeline.corpus.files import Part
+from tokenize_pipeline.names import TRAIN
+from tokenize_pipeline.store.arrays import strings_to_arrow, to_arrow
+from tokenize_pipeline.store.keys import checksum
+from tokenize_pipeline.store.location import Location
+
+# A longer document is drawn in passages, so that one huge document is sampled throughout.
+PASSAGE_CHARACTERS = 1 << 18
+_BUCKETS, _BUCKETS_PER_HALVING = 1024, 16
+_BETWEEN_WORDS = re.compile(r"(?<=\S) (?=\w)")
+
+
+@dataclass(frozen=True)
+class Rules:
+    splits: dict[str, float]
+    seed: int
+    rate: float
+    skip_bad: bool
+
+
+@dataclass
+class Passages:
+    texts: list[str]
+    priorities: np.ndarray
+    sizes: np.ndarray
+    languages: np.ndarray
+    held_out: np.ndarray
+
+
+def read_passages(part: Part, rules: Rules) -> Iterator[Passages]:
+    for batch in PartReader(part, rules.skip_bad):
+        texts, hashes, sizes = batch.texts, batch.hashes, batch.sizes
+        if part.file.split:
+            held_out = np.full(len(texts), part.file.split != TRAIN)
+        else:
+            held_out = assign_splits(hashes, rules.splits) > 0
+        owners = np.arange(len(texts))
+        if sizes.max() > PASSAGE_CHARACTERS:
+            cut = [list(_passages(text)) for text in texts]
+            owners = np.repeat(owners, list(map(len, cut)))
+            texts = [passage for passages in cut for passage in passages]
+            contents = [text.encode() for text in texts]
+            hashes, sizes = hash_contents(contents), np.array(list(map(len, contents)))
+        yield Passages(texts, draw(hashes, f"sample {rules.seed}"), sizes, batch.languages[owners], held_out[owners])
+
+
+def _passages(text: str) -> Iterator[str]:
+    start = 0
+    while len(text) - start > PASSAGE_CHARACTERS:
+        end = start + PASSAGE_CHARACTERS
+        gap = _BETWEEN_WORDS.search(text, end - 4096, end)  # Every split pattern cuts there anyway.
+        end = gap.start() if gap else end
+        yield text[start:end]
+        start = end
+    yield text[start:]
+
+
+def survey(task: tuple[list[Part], Rules]) -> dict[str, np.ndarray]:
+    """For each language, the bytes of training text in each bucket of priority, the lowest first."""
+    parts, rules = task
+    found: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(_BUCKETS))
+    for part in parts:
+        for batch in read_passages(part, rules):
+            halvings = -np.log2(np.maximum(batch.priorities, 2.0**-60))
+            buckets = _BUCKETS - 1 - (halvings * _BUCKETS_PER_HALVING).astype(np.int64)
+            sizes = batch.sizes * (~batch.held_out & (batch.priorities < rules.rate))
+            for number in np.unique(batch.languages):
+                weights = sizes * (batch.languages == number)
+                found[part.file.languages[number]] += np.bincount(buckets, weights, _BUCKETS)
+    return dict(found)
+
+
+def share_budget(sizes: dict[str, int], max_bytes: int, temperature: float) -> dict[str, int]:
+    """Shares follow size ** (1 / temperature). What a small language cannot fill goes to the others."""
+    largest = max(sizes.values(), default=0)
+    weights = {name: max((size / largest) ** (1 / temperature), 1e-300) for name, size in sizes.items() if size}
+    budgets = dict.fromkeys(sizes, 0)
+    for name in sorted(weights, key=lambda name: (sizes[name] / weights[name], name)):
+        budgets[name] = min(sizes[name], int(max_bytes * (weights[name] / sum(weights.values()))))
+        max_bytes -= budgets[name]
+        del weights[name]
+    return budgets
+
+
+def priority_bound(histogram: np.ndarray, budget: int) -> float:
+    """A priority below which there are at least `budget` bytes."""
+    bucket = int(np.searchsorted(np.cumsum(histogram), budget))
+    return 2.0 ** ((bucket + 1 - _BUCKETS) / _BUCKETS_PER_HALVING) * 1.000001
+
+
+def draw_candidates(task: tuple[list[Part], Rules, dict[str, float], Location]) -> bool:
+    """Write the passages below their language's bound. Returns whether there were any."""
+    import pyarrow as pa
+
+    parts, rules, bounds, target = task
+    numbers = {name: n for n, name in enumerate(bounds)}
+    batches = []
+    for part in parts:
+        limits = np.array([min(bounds.get(name, 0), rules.rate) for name in part.file.languages])
+        renumbered = np.array([numbers.get(name, 0) for name in part.file.languages])
+        for batch in read_passages(part, rules):
+            chosen = np.flatnonzero(batch.priorities < limits[batch.languages])
+            # Held-out passages leave only their priority, which bars an equal text in a training file.
+            texts = [b"" if batch.held_out[n] else batch.texts[n].encode() for n in chosen.tolist()]
+            columns = [batch.priorities[chosen], renumbered[batch.languages[chosen]], np.array(list(map(len, texts)))]
+            if texts:
+                arrays = [*map(to_arrow, columns), strings_to_arrow(texts)]
+                batches.append(pa.RecordBatch.from_arrays(arrays, ["priority", "language", "size", "text"]))
+    if batches:
+        with target.create() as sink, pa.ipc.new_stream(sink, batches[0].schema) as writer:
+            for candidates in batches:
+                writer.write_batch(candidates)
+    return bool(batches)
+
+
+def assemble(task: tuple[list[Location], dict[str, int | None], Location]) -> dict[str, Any]:
+    """Cut the candidates to each language's budget, write the sample, and describe it."""
+    import pyarrow as pa
+
+    files, budgets, target = task
+    batches = [batch for file in files for batch in pa.ipc.open_stream(file.mapped())]
+    priorities, languages, sizes = (
+        np.concatenate([np.zeros(0, kind), *(np.from_dlpack(batch[name]) for batch in batches)])
+        for name, kind in (("priority", float), ("language", int), ("size", int))
+    )
+    taken = np.zeros_like(sizes)
+    usable = ~np.isin(priorities, priorities[sizes == 0])
+    described = {}
+    for number, (language, budget) in enumerate(budgets.items()):
+        order = np.flatnonzero(usable & (languages == number))
+        order = order[np.argsort(priorities[order], kind="stable")]
+        room = np.inf if budget is None else budget - (np.cumsum(sizes[order]) - sizes[order])
+        taken[order] = np.clip(room, 0, sizes[order])
+        order = order[taken[order] > 0]
+        described[language] = {
+            "key": checksum(priorities[order].tobytes() + taken[order].tobytes()),
+            "documents": len(order),
+            "bytes": int(taken[order].sum()),
+            "last_priority": float(priorities[order].max(initial=0)),
+        }
+    with target.create() as sink, pa.ipc.new_stream(sink, pa.schema([("text", pa.large_string())])) as writer:
+        start = 0
+        for batch in batches:
+            wanted = taken[start : start + batch.num_rows].tolist()
+            texts = batch["text"].view(pa.large_binary()).to_pylist()
+            kept = [_shorten(text, size) for text, size in zip(texts, wanted, strict=True) if size]
+            writer.write_batch(pa.RecordBatch.from_arrays([strings_to_arrow(kept)], ["text"]))
+            start += batch.num_rows
+    return {"languages": described, "file": sink.facts}
+
+
+def _shorten(text: bytes, size: int) -> bytes:
+    return text if size == len(text) else text[:size].decode(errors="ignore").encode()
+
+
+def read_sample(file: Location) -> Iterator[str]:
+    import pyarrow as pa
+
+    with file.open() as stream:
+        for batch in pa.ipc.open_stream(stream):
+            yield from batch["text"].to_pylist()

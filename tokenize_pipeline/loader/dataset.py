@@ -1,0 +1,163 @@
+"""`TokenDataset`: published shards as a memory-mapped, map-style data set."""
+
+import bisect
+import functools
+import itertools
+import operator
+import os
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.loader.batches import collate
+from tokenize_pipeline.loader.split import MAPPED_FORMATS, PublishedSplit
+from tokenize_pipeline.loader.windows import Windows
+from tokenize_pipeline.names import STREAM_FORMATS, TRAIN
+from tokenize_pipeline.store.keys import hash_value
+from tokenize_pipeline.store.location import Location
+from tokenize_pipeline.store.manifests import MANIFEST, Manifest, read_manifest
+from tokenize_pipeline.store.versions import Versions
+
+
+class TokenDataset:
+    """The rows of an output folder, a language's folder or a version. It stays on the versions it opened.
+
+    An item is a packed row or, from a stream format, a document. With `sequence_length` it is a window, which
+    stays inside one document unless `across_documents` is set.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        split: str = TRAIN,
+        *,
+        languages: Sequence[str] | None = None,
+        format: str | None = None,
+        sequence_length: int | None = None,
+        stride: int | None = None,
+        across_documents: bool = False,
+        remainder: Literal["keep", "drop"] = "keep",
+    ) -> None:
+        if sequence_length is None and (stride or across_documents or remainder != "keep"):
+            raise PipelineError("`stride`, `across_documents` and `remainder` need a `sequence_length`.")
+        if sequence_length is not None and not (sequence_length > 0 and (stride is None or stride > 0)):
+            raise PipelineError("`sequence_length` and `stride` must be above zero.")
+        if remainder not in ("keep", "drop"):
+            raise PipelineError("`remainder` is keep or drop; `collate` pads.")
+        splits = [
+            _open_split(version, manifest, split, format, windows=sequence_length is not None)
+            for version, manifest in _find_versions(path, split, languages)
+        ]
+        self._rows: list[PublishedSplit | Windows] = [
+            Windows(found, sequence_length, stride or sequence_length, across_documents, remainder == "drop")
+            if sequence_length
+            else found
+            for found in splits
+        ]
+        self._bounds = list(itertools.accumulate((rows.row_count for rows in self._rows), initial=0))
+        self._names = [found.manifest["language"] for found in splits]
+        self._tokenizer_folder = splits[0].version.url + "/tokenizer"
+        facts = splits[0].manifest["tokenizer"]
+        self.vocab_size: int = facts["largest_id"] + 1
+        self.special_ids: dict[str, int] = facts["role_ids"]
+        self.versions = {found.manifest["language"]: found.version.url for found in splits}
+        windows = [sequence_length, stride or sequence_length, across_documents, remainder]
+        self.fingerprint = hash_value(
+            [[(s.manifest["language"], s.manifest["key"], s.format) for s in splits], split, windows]
+        )
+
+    @property
+    def languages(self) -> dict[str, range]:
+        """The indices of each language."""
+        return {name: range(*self._bounds[n : n + 2]) for n, name in enumerate(self._names)}
+
+    def __len__(self) -> int:
+        return self._bounds[-1]
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        """`seq_lengths` has the length of each document in `input_ids`. What lies beyond their sum is padding."""
+        index = range(len(self))[operator.index(index)]
+        language = bisect.bisect_right(self._bounds, index) - 1
+        ids, lengths = self._rows[language].row(index - self._bounds[language])
+        return {"input_ids": ids, "seq_lengths": lengths.tolist(), "language": self._names[language]}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("tokenizer", "_decoder")}
+
+    @functools.cached_property
+    def tokenizer(self) -> Any:
+        """The `transformers` tokenizer that made the ids."""
+        from transformers import PreTrainedTokenizerFast
+
+        return PreTrainedTokenizerFast.from_pretrained(self._tokenizer_folder)
+
+    @functools.cached_property
+    def _decoder(self) -> Any:
+        from tokenizers import Tokenizer
+
+        return Tokenizer.from_file(self._tokenizer_folder + "/tokenizer.json")
+
+    def decode(self, ids: Any, skip_special_tokens: bool = False) -> str:
+        """The text of some ids, of an item, or of the item at an index."""
+        item = self[int(ids)] if isinstance(ids, int | np.integer) else ids
+        ids = item["input_ids"] if isinstance(item, dict) else item
+        return self._decoder.decode(ids.tolist() if hasattr(ids, "tolist") else list(ids), skip_special_tokens)
+
+    def collate(self, items: Sequence[dict[str, Any]], return_tensors: Literal["pt", "np"] = "pt") -> dict[str, Any]:
+        """`collate`, with this tokenizer's padding id."""
+        return collate(items, self.special_ids.get("pad_token", self.special_ids.get("eos_token", 0)), return_tensors)
+
+
+def _find_versions(
+    path: str | os.PathLike[str], split: str, languages: Sequence[str] | None
+) -> list[tuple[Location, Manifest]]:
+    if "://" in str(path):
+        raise PipelineError("TokenDataset maps local files. Copy the output to a disk, or mount the store.")
+    root = Location(os.path.realpath(os.path.expanduser(path)))
+    children = [root / name for name in root.children() if not name.startswith(".")]
+    currents = [
+        [folder / name for folder in some if (name := Versions(folder).current())] for some in ([root], children)
+    ]
+    folders = [root] if (root / MANIFEST).exists() else currents[0] or currents[1]
+    found = {}
+    for folder in folders:
+        if (manifest := read_manifest(folder / MANIFEST)) is None:
+            raise PipelineError(f"{folder / MANIFEST} is missing or damaged. Run the pipeline again.")
+        found[manifest["language"]] = folder, manifest
+    if not found:
+        raise PipelineError(f"Nothing is published in {root}. Give the output folder, or a language's folder in it.")
+    wanted = [languages] if isinstance(languages, str) else list(languages or found)
+    if missing := [name for name in wanted if name not in found]:
+        raise PipelineError(f"{root} has no language {missing[0]!r}. It has {', '.join(found)}.")
+    chosen = [found[name] for name in found if name in wanted]
+    first = chosen[0][1]
+    for _, manifest in chosen:
+        if manifest["tokenizer"]["identity"] != first["tokenizer"]["identity"]:
+            raise PipelineError(
+                f"{first['language']} and {manifest['language']} in {root} have different vocabularies, so their ids "
+                "cannot be mixed. Run all languages again, or choose some with `languages=`."
+            )
+    if with_split := [(folder, manifest) for folder, manifest in chosen if split in manifest["splits"]]:
+        return with_split
+    splits = sorted({name for _, manifest in chosen for name in manifest["splits"]})
+    raise PipelineError(f"{root} has no split {split!r}. It has {', '.join(splits)}.")
+
+
+def _open_split(version: Location, manifest: Manifest, split: str, format: str | None, windows: bool) -> PublishedSplit:
+    preferred = (*STREAM_FORMATS, "huggingface") if windows else MAPPED_FORMATS
+    usable = [name for name in preferred if name in manifest["formats"] and format in (None, name)]
+    if not usable:
+        raise PipelineError(
+            f"{version} holds {', '.join(manifest['formats'])}, but TokenDataset needs "
+            f"{format if format in MAPPED_FORMATS else 'one of ' + ', '.join(MAPPED_FORMATS)}. "
+            "Add it to `output.formats`."
+        )
+    found = PublishedSplit(version, manifest, split, usable[0])
+    if windows and not found.keeps_stream:
+        raise PipelineError(
+            f"The rows in {version} are not the documents end to end, so windows cannot be cut from them. "
+            "Add a stream format such as raw to `output.formats`."
+        )
+    return found

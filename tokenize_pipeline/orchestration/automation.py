@@ -1,0 +1,86 @@
+"""The schedule and the sensor. Both build only what changed, and keep the vocabulary."""
+
+import itertools
+import json
+from collections.abc import Callable
+from typing import Any
+
+import dagster as dg
+
+from tokenize_pipeline.config import Config, reload_config
+from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.orchestration.instance import fail_dead_runs
+from tokenize_pipeline.orchestration.session import LANGUAGES_TAG, RANGE_TAGS
+from tokenize_pipeline.stages.due import Due, find_due
+from tokenize_pipeline.stages.project import Project
+
+_ACTIVE = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
+
+
+class Automation:
+    def __init__(self, config: Config, job: Any, languages: list[str], resource: str) -> None:
+        self._config, self._job, self._languages, self._resource = config, job, languages, resource
+        # A tick reads the file again, unless a program has changed the config since loading it.
+        self._present: Callable[[Config], Config] = reload_config if reload_config(config) == config else lambda c: c
+
+    def schedules(self, name: str) -> list[dg.ScheduleDefinition]:
+        settings = self._config.schedule
+        if settings.cron is None:
+            return []
+        try:
+            schedule = dg.ScheduleDefinition(
+                name=name,
+                job=self._job,
+                cron_schedule=settings.cron,
+                execution_timezone=settings.timezone,
+                execution_fn=self._on_schedule,
+                default_status=dg.DefaultScheduleStatus.RUNNING,
+                description="Builds the languages whose files or settings changed. It keeps the vocabulary.",
+            )
+        except dg.DagsterInvalidDefinitionError as error:
+            raise PipelineError(f"`schedule.cron` or `schedule.timezone` is wrong: {error}") from None
+        return [schedule]
+
+    def sensor(self, name: str) -> dg.SensorDefinition:
+        return dg.SensorDefinition(
+            name=name,
+            job=self._job,
+            evaluation_fn=self._on_sensor,
+            minimum_interval_seconds=30,
+            description="Builds a language as soon as its files have changed and settled. It keeps the vocabulary.",
+        )
+
+    def _on_schedule(self, context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
+        due = self._due(context)
+        return self._requests(list(due.languages)) or dg.SkipReason(due.why_none)
+
+    def _on_sensor(self, context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
+        due = self._due(context)
+        if not due.languages:
+            return dg.SkipReason(due.why_none)
+        # A language that failed stays stale. It is tried again when it changes, not every half minute.
+        tried = json.loads(context.cursor or "{}")
+        context.update_cursor(json.dumps(tried | due.languages))
+        new = [language for language, signature in due.languages.items() if tried.get(language) != signature]
+        return self._requests(new) or dg.SkipReason(f"Already tried, and unchanged since: {', '.join(due.languages)}.")
+
+    def _due(self, context: dg.ScheduleEvaluationContext | dg.SensorEvaluationContext) -> Due:
+        config = self._present(self._config)
+        with_instance = getattr(context, "_instance_ref", None) or getattr(context, "_instance", None)
+        if with_instance:
+            fail_dead_runs(Project(config), context.instance)
+            if context.instance.get_runs_count(dg.RunsFilter(job_name=self._job.name, statuses=_ACTIVE)):
+                return Due(why_none="An earlier run is still under way.")
+        return find_due(config)
+
+    def _requests(self, due: list[str]) -> list[dg.RunRequest]:
+        """A run for each stretch of neighbouring partitions, and one for languages that are no partitions yet."""
+        stretches = [list(names) for is_due, names in itertools.groupby(self._languages, due.__contains__) if is_due]
+        tagged = [(names, dict(zip(RANGE_TAGS, (names[0], names[-1]), strict=True))) for names in stretches]
+        if new := [language for language in due if language not in self._languages]:
+            tagged.append((new, {}))  # The run's own process loads the definitions again, and knows them.
+        run_config = {"resources": {self._resource: {"config": {"keep_tokenizer": True}}}}
+        return [
+            dg.RunRequest(run_config=run_config, tags={**tags, LANGUAGES_TAG: json.dumps(names)})
+            for names, tags in tagged
+        ]

@@ -1,0 +1,75 @@
+"""The Dagster instance: the user's if DAGSTER_HOME is set, else one of ours beside the cache."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+import yaml
+from dagster._core.instance.ref import InstanceRef
+
+from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.stages.project import Project
+from tokenize_pipeline.store import locks
+
+_QUIET = {"telemetry": {"enabled": False}, "nux": {"enabled": False}}
+_DEFAULTS = {**_QUIET, "concurrency": {"runs": {"max_concurrent_runs": 1}}, "run_monitoring": {"enabled": True}}
+# Capturing output would take the terminal from the progress bars.
+NO_CAPTURE = {
+    "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+}
+
+
+def dagster_home(project: Project) -> Path:
+    if named := os.environ.get("DAGSTER_HOME"):
+        if not os.path.isdir(os.path.expanduser(named)):
+            raise PipelineError(f"DAGSTER_HOME is {named}, which is no folder. Make it, or unset the variable.")
+        return Path(named).expanduser().resolve()
+    home = project.state / "dagster"
+    if not home.exists():
+        # Made aside and renamed, since a database that was half set up would stay broken.
+        project.state.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(prefix=".dagster-", dir=project.state))
+        try:
+            (draft / "dagster.yaml").write_text(yaml.safe_dump(_DEFAULTS))
+            with dg.DagsterInstance.from_config(str(draft)) as instance:
+                instance.get_runs_count(), instance.all_instigator_state(), instance.all_asset_keys()
+            draft.chmod(project.state.stat().st_mode)
+            with contextlib.suppress(OSError):  # Another process was first.
+                draft.rename(home)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    return home
+
+
+def instance_ref(project: Project, overrides: dict[str, Any]) -> InstanceRef:
+    """Our settings apply in memory. A dagster.yaml of the user's decides all but telemetry, and is never written."""
+    home = dagster_home(project)
+    ours = _QUIET if (home / "dagster.yaml").exists() else _DEFAULTS
+    return InstanceRef.from_dir(str(home), overrides=ours | overrides)
+
+
+@contextlib.contextmanager
+def mark_alive(project: Project, run_id: str) -> Iterator[None]:
+    """Hold a lock for as long as the run's process lives."""
+    path = project.state / "locks" / "dagster-runs" / run_id
+    with locks.hold(path, lambda: None, shared=True):
+        yield
+        path.unlink(missing_ok=True)
+
+
+def fail_dead_runs(project: Project, instance: dg.DagsterInstance) -> None:
+    """Dagster shows a killed run as started for ever, and it would hold the queue's one place."""
+    for path in (project.state / "locks" / "dagster-runs").glob("*"):
+        with contextlib.suppress(FileNotFoundError):
+            # A file is made a moment before it is locked.
+            if time.time() - path.stat().st_mtime > 1 and not locks.is_held(path):
+                run = instance.get_run_by_id(path.name)
+                if run and not run.is_finished:
+                    instance.report_run_failed(run, "The process of this run died. The next run resumes its work.")
+                path.unlink()

@@ -1,0 +1,1 @@
+"""Document lengths in, row layout out. Nothing here reads or writes a file."""

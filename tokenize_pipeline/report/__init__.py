@@ -1,0 +1,1 @@
+"""One self-contained HTML page on how well the tokenizer suits each language."""

@@ -1,0 +1,93 @@
+"""A language's documents as columns of numbers: all that the driver ever holds of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokenize_pipeline.corpus.documents import record_unit
+from tokenize_pipeline.corpus.draws import assign_splits, split_names
+from tokenize_pipeline.corpus.files import TOKEN_ARRAYS
+from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.stages.batching import batches
+from tokenize_pipeline.stages.building.parts import PlannedPart, repair_parts
+from tokenize_pipeline.stages.context import Context
+from tokenize_pipeline.stages.raw_corpus import file_names
+from tokenize_pipeline.store.arrays import offsets
+from tokenize_pipeline.store.gather import Ranges
+from tokenize_pipeline.store.parts import PartIndex
+from tokenize_pipeline.work.inspection import read_indexes
+
+
+@dataclass
+class DocumentIndex:
+    bodies: Ranges  # Where each document's ids are. `bodies.files` counts parts.
+    part_tokens: np.ndarray
+    part_files: np.ndarray
+    part_is_framed: np.ndarray  # Token arrays have their BOS and EOS already.
+    file_names: list[str]
+    hashes: np.ndarray
+    records: np.ndarray
+    splits: np.ndarray
+    split_names: list[str]
+    segment_counts: np.ndarray
+    segment_lengths: np.ndarray
+    rejected: list[dict[str, object]]
+
+
+def load_index(context: Context, language: str, plan: list[PlannedPart]) -> DocumentIndex:
+    """Every byte of every part is checked here, before any of its ids is published."""
+    indexes = _read_checked(context, plan)
+    counts = np.array([len(index.documents) for index in indexes])
+    parts = np.repeat(np.arange(len(plan), dtype=np.int32), counts)
+    hashes, records, lengths, segment_counts = (
+        np.concatenate([index.documents[name] for index in indexes])
+        for name in ("hash", "record", "length", "segments")
+    )
+    part_tokens = np.array([index.summary["tokens"] for index in indexes])
+    names = file_names(context.files[language])
+    first_lines, rejected, lines = [], [], 0
+    for planned, index in zip(plan, indexes, strict=True):
+        lines = lines if planned.part.start else 0
+        first_lines.append(lines)
+        for record, reason in index.summary["rejected_records"]:
+            rejected.append(
+                {"file": names[planned.file_number], record_unit(planned.part.file): lines + record, "reason": reason}
+            )
+        lines += index.summary["lines"]
+    by_hash = split_names(context.config.splits)
+    splits = by_hash + sorted({planned.part.file.split or by_hash[0] for planned in plan} - set(by_hash))
+    fixed = np.array([splits.index(p.part.file.split) if p.part.file.split else -1 for p in plan], np.int16)[parts]
+    starts = offsets(lengths)[:-1] - offsets(part_tokens)[parts]
+    return DocumentIndex(
+        Ranges([planned.target.place for planned in plan], parts, starts, lengths),
+        part_tokens,
+        np.array([planned.file_number for planned in plan], np.int32),
+        np.array([planned.part.file.options.kind.format in TOKEN_ARRAYS for planned in plan]),
+        names,
+        hashes,
+        records + np.array(first_lines)[parts],
+        np.where(fixed < 0, assign_splits(hashes, context.config.splits).astype(np.int16), fixed),
+        splits,
+        segment_counts,
+        np.concatenate([index.segment_lengths for index in indexes]),
+        rejected,
+    )
+
+
+def _read_checked(context: Context, plan: list[PlannedPart]) -> list[PartIndex]:
+    found = _read(context, plan)
+    if damaged := [planned for planned, index in zip(plan, found, strict=True) if index is None]:
+        repair_parts(context, damaged)
+        repaired = iter(_read(context, damaged))
+        found = [index or next(repaired) for index in found]
+    if not all(found):
+        raise PipelineError(f"Files in {context.project.cache} do not read back as written. Check the disk.")
+    return list(filter(None, found))
+
+
+def _read(context: Context, plan: list[PlannedPart]) -> list[PartIndex | None]:
+    def cost(planned: PlannedPart) -> int:
+        return planned.part.weight // 16 + 512
+
+    tasks = [[planned.target.place for planned in batch] for batch in batches(plan, cost)]
+    return [index for batch in context.workers.all(read_indexes, tasks, sum(map(cost, plan))) for index in batch]

@@ -1,0 +1,143 @@
+"""Laying out one split and writing it in every format."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.formats import get_format
+from tokenize_pipeline.formats.base import Files, Shard
+from tokenize_pipeline.formats.tables import DOCUMENTS, PIECES, write_table
+from tokenize_pipeline.names import ROW_FORMATS
+from tokenize_pipeline.packing.layout import Layout
+from tokenize_pipeline.packing.shards import shard_bounds
+from tokenize_pipeline.packing.strategies import pack, whole_documents
+from tokenize_pipeline.stages.building.index import DocumentIndex
+from tokenize_pipeline.stages.building.regroup import regroup
+from tokenize_pipeline.stages.context import Context
+from tokenize_pipeline.store.arrays import offsets, ranges
+from tokenize_pipeline.store.gather import Ranges
+from tokenize_pipeline.store.location import Location
+from tokenize_pipeline.store.manifests import Manifest
+from tokenize_pipeline.work.shards import Frame, FramedPieces, ShardTask, WrittenShard, write_shard
+
+
+@dataclass
+class SplitWriter:
+    context: Context
+    index: DocumentIndex
+    order: np.ndarray  # The split's documents, in output order.
+    frame: Frame
+    id_type: np.dtype
+    folder: Location
+    tokenizer: Location
+    advance: Callable[[float], None]  # Called with the tokens that one more format holds.
+
+    def __post_init__(self) -> None:
+        self.files: Files = {}
+        self._parts = self.index.bodies.files[self.order]
+        self._bare = ~self.index.part_is_framed[self._parts]
+        self._bodies = self.index.bodies.lengths[self.order]
+        self.lengths = self._bodies + self._bare * (len(self.frame.before) + len(self.frame.after))
+
+    def write(self) -> Manifest:
+        """Returns the split's counts and shards. `files` then has all that was written."""
+        config = self.context.config
+        facts: Manifest = {"documents": len(self.order), "tokens": int(self.lengths.sum()), "formats": {}}
+        facts |= {"rows": 0, "padding": 0, "overlap": 0, "dropped": 0, "room": 0}
+        origins = {"file": self.index.part_files[self._parts], "record": self.index.records[self.order]}
+        self._write_table(DOCUMENTS, origins | {"length": self.lengths})
+        if streams := [name for name in config.output.formats if name not in ROW_FORMATS]:
+            facts["formats"] |= self._write_formats(streams, whole_documents(self.lengths))
+        if rows := [name for name in config.output.formats if name in ROW_FORMATS]:
+            layout = pack(self.lengths, config.packing, self._segment_ends())
+            filled = layout.filled
+            facts |= {"rows": layout.row_count, "overlap": layout.overlap, "dropped": layout.dropped}
+            facts["padding"] = int(np.maximum(layout.pad_to - filled, 0).sum())
+            facts["room"] = int(np.maximum(filled, config.packing.sequence_length).sum())
+            columns = {
+                "row": np.repeat(np.arange(layout.row_count), np.diff(layout.rows)),
+                "document": layout.documents,
+            }
+            self._write_table(PIECES, columns | {"start": layout.starts, "length": layout.lengths})
+            facts["formats"] |= self._write_formats(rows, layout)
+        return facts
+
+    def _write_table(self, name: str, columns: dict[str, np.ndarray]) -> None:
+        task = self.folder / name, columns, self.index.file_names if "file" in columns else []
+        [self.files[name]] = self.context.workers.all(write_table, [task], len(columns["length"]))
+
+    def _segment_ends(self) -> np.ndarray | None:
+        """BOS belongs to a document's first sentence, and EOS and the suffix to its last."""
+        if self.context.config.packing.strategy != "sentences":
+            return None
+        counts = self.index.segment_counts.astype(np.int64)
+        firsts, ends = offsets(counts)[self.order], offsets(self.index.segment_lengths)
+        inner = np.maximum(counts[self.order] - 1, 0)
+        within = ends[ranges(firsts + 1, inner)] - np.repeat(ends[firsts], inner)
+        # A line that gave no tokens must not part the frame from the text.
+        real = (within > 0) & (within < np.repeat(self._bodies, inner))
+        return (within + np.repeat(offsets(self.lengths)[:-1] + len(self.frame.before), inner))[real]
+
+    def _pieces(self, layout: Layout) -> FramedPieces:
+        """Each piece of a framed document, as its overlap with the BOS, the cached ids, and what follows them."""
+        before = self._bare[layout.documents] * len(self.frame.before)
+        bodies = self._bodies[layout.documents]
+        first = layout.starts - before
+        last = first + layout.lengths
+        start = np.clip(first, 0, bodies)
+        lengths = (np.clip(last, 0, bodies) - start).astype(np.int32)
+        start += self.index.bodies.starts[self.order[layout.documents]]
+        leading = (first < 0).astype(np.int8)
+        return FramedPieces(
+            leading,
+            Ranges(self.index.bodies.places, self._parts[layout.documents], start, lengths),
+            np.maximum(first - bodies, 0).astype(np.int32),
+            (layout.lengths - leading - lengths).astype(np.int32),
+        )
+
+    def _write_formats(self, names: Sequence[str], layout: Layout) -> dict[str, list[Manifest]]:
+        if not layout.row_count:
+            return {name: [] for name in names}
+        shards: dict[str, list[tuple[Shard, WrittenShard]]] = {name: [] for name in names}
+        with self.context.project.scratch() as scratch:
+            pieces = self._pieces(layout)
+            bodies = regroup(self.context, pieces.bodies, self.index.part_tokens, self.id_type, scratch)
+            pieces = dataclasses.replace(pieces, bodies=bodies)
+            tasks = (task for name in names for task in self._tasks(name, layout, pieces))
+            for task, written in self.context.workers.map(write_shard, tasks, int(layout.lengths.sum())):
+                if isinstance(written, PipelineError):
+                    raise written
+                done = dataclasses.replace(task.shard, files=written.files, token_counts=written.token_counts)
+                shards[task.format].append((done, written))
+                self.advance(written.tokens)
+        return {
+            name: self._finish(name, sorted(found, key=lambda pair: pair[0].number)) for name, found in shards.items()
+        }
+
+    def _finish(self, name: str, shards: list[tuple[Shard, WrittenShard]]) -> list[Manifest]:
+        self.files |= {f"{name}/{file}": facts for shard, _ in shards for file, facts in shard.files.items()}
+        for file, content in get_format(name).finish([shard for shard, _ in shards]).items():
+            self.files[f"{name}/{file}"] = (self.folder / name / file).write(content, durable=True)
+        return [{"file": done.name, "rows": len(shard.row_lengths), "tokens": done.tokens} for shard, done in shards]
+
+    def _tasks(self, name: str, layout: Layout, pieces: FramedPieces) -> Iterator[ShardTask]:
+        config, format = self.context.config, get_format(name)
+        row_lengths = np.maximum(layout.filled, layout.pad_to)
+        cuts = shard_bounds(row_lengths * self.id_type.itemsize, config.output.shard_size or format.shard_size)
+        for number, (first, last) in enumerate(itertools.pairwise(cuts)):
+            shard = Shard(
+                self.folder / name, number, len(cuts) - 1, self.id_type, row_lengths[first:last], self.tokenizer
+            )
+            documents = layout.documents[first : last + 1]  # Used only where each row is one piece.
+            if name in ROW_FORMATS and config.packing.strategy not in ("concat", "best_fit"):
+                shard.ends_document = np.diff(documents, append=-1)[: last - first] != 0
+            if format.needs_origins:
+                documents = documents[: last - first]
+                files = self.index.part_files[self._parts[documents]]
+                shard.origins = self.index.file_names, files, self.index.records[self.order[documents]]
+            rows = layout.rows[first : last + 1]
+            yield ShardTask(name, shard, pieces[rows[0] : rows[-1]], rows - rows[0], self.frame)

@@ -1,0 +1,1 @@
+"""Keys, digests, locks, and files that are whole or absent, on a disk or any fsspec store."""

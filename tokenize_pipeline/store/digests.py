@@ -1,0 +1,63 @@
+"""The digest of an input file's bytes, remembered so that an unchanged file is read once."""
+
+import os
+import time
+
+from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.store.keys import hash_value
+from tokenize_pipeline.store.location import Entry, Location
+from tokenize_pipeline.store.manifests import read_manifest, write_manifest
+
+# File systems stamp changes with a clock that ticks, in whole seconds on some.
+_FINE_TICK_SECONDS = 0.02
+_COARSE_TICK_SECONDS = 2.0
+
+
+def compute_digest(location: Location, entry: Entry) -> str:
+    if location.is_local:
+        _outwait_clock_tick(location.url)
+    digest = location.checksum()
+    check_unchanged(location, entry, digest if entry.stamp else None)
+    return digest
+
+
+def check_unchanged(location: Location, entry: Entry, digest: str | None) -> None:
+    """Call after reading a file, before anything is stored under its digest."""
+    if entry.stamp:
+        now = location.stat()
+        same = now is not None and now.stamp == entry.stamp
+    else:
+        same = digest is None or location.checksum() == digest
+    if not same:
+        raise PipelineError(f"{location} changed while it was being read. Run again once it is complete.")
+
+
+def _outwait_clock_tick(path: str) -> None:
+    """A second edit within the tick of the first would leave the stamp as it is."""
+    changed = os.stat(path).st_ctime_ns
+    tick = _FINE_TICK_SECONDS if changed % 10**9 else _COARSE_TICK_SECONDS
+    if 0 < (wait := changed / 1e9 + tick - time.time()) <= 2 * tick:
+        time.sleep(wait)
+
+
+class DigestMemory:
+    def __init__(self, place: Location) -> None:
+        self._place = place
+        self._known: dict[str, list[str]] = (read_manifest(place) or {}).get("files", {})
+        self._changed = False
+
+    def recall(self, slot: str, location: Location, entry: Entry) -> str | None:
+        if entry.stamp and not location.is_local:
+            return hash_value(entry.stamp)
+        stamp, digest = self._known.get(slot, ("", None))
+        return digest if stamp == entry.stamp else None
+
+    def remember(self, slot: str, entry: Entry, digest: str) -> None:
+        if entry.stamp:
+            self._known[slot] = [entry.stamp, digest]
+            self._changed = True
+
+    def save(self, slots_in_use: set[str]) -> None:
+        if self._changed:
+            write_manifest(self._place, {"files": {s: v for s, v in self._known.items() if s in slots_in_use}})
+            self._changed = False

@@ -1,0 +1,311 @@
+"""A file or folder on a disk or an fsspec store.
+
+A file appears whole or not at all, and no message ever holds a credential.
+"""
+
+import contextlib
+import io
+import mmap
+import os
+import re
+import shutil
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+from urllib.parse import unquote
+
+import xxhash
+
+from tokenize_pipeline.errors import PipelineError
+
+_USER_INFO = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@|(?<=https://)[^/\s]+@|(?<=http://)[^/\s]+@")
+_QUERY = re.compile(r"(https?://[^?\s]*)\?[^\s'\"]*")
+_SECRET_NAME = re.compile(r"(?i)key|secret|token|password|credential|auth|connection_string")
+# Hashes of the content, which survive a rename, and tags that mean something only at one URL.
+_CONTENT_TAGS = ("md5Hash", "blob_id")
+_VERSION_TAGS = ("ETag", "etag", "VersionId", "version_id", "generation")
+
+
+def redact(text: str) -> str:
+    """Remove passwords and signatures from the URLs in a text."""
+    return _QUERY.sub(r"\1", _USER_INFO.sub("", text))
+
+
+class Entry(NamedTuple):
+    """A file as a listing shows it. The stamp changes whenever the content may have."""
+
+    size: int
+    stamp: str | None
+    modified: float
+
+
+class Sink(io.RawIOBase):
+    """A file being written, which keeps its size and checksum."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.hash = xxhash.xxh3_128()
+        self.size = 0
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self.size
+
+    def write(self, data: Any) -> int:
+        self.hash.update(data)
+        written = self._file.write(data)
+        self.size += written
+        return written
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {"bytes": self.size, "xxh3_128": self.hash.hexdigest()}
+
+
+@dataclass(frozen=True)
+class Location:
+    url: str = field(repr=False)
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    @classmethod
+    def parse(cls, text: str, root: Path, storage_options: Mapping[str, Mapping[str, Any]]) -> "Location":
+        protocol, separator, _ = text.partition("://")
+        if separator and protocol != "file":
+            return cls(text.rstrip("/"), storage_options.get(protocol, {}))
+        return cls(os.path.normpath(root / os.path.expanduser(text.removeprefix("file://"))))
+
+    def __str__(self) -> str:
+        return self.url if self.is_local else redact(self.url)
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(f"{self.url.rstrip('/')}/{name}", self.options)
+
+    @property
+    def is_local(self) -> bool:
+        return self.url.startswith("/")
+
+    @property
+    def name(self) -> str:
+        return str(self).rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Location":
+        return Location(self.url.rpartition("/")[0] or "/", self.options)
+
+    def exists(self) -> bool:
+        if self.is_local:
+            return os.path.exists(self.url)
+        with self._store() as (fs, path):
+            return fs.exists(path)
+
+    def stat(self) -> Entry | None:
+        """None where there is no file, as for a folder."""
+        try:
+            if self.is_local:
+                return local_entry(os.stat(self.url)) if os.path.isfile(self.url) else None
+            with self._store() as (fs, path):
+                info = fs.info(path)
+        except FileNotFoundError:
+            return None
+        return self._remote_entry(info) if info["type"] == "file" else None
+
+    def children(self) -> list[str]:
+        try:
+            if self.is_local:
+                return sorted(os.listdir(self.url))
+            with self._store() as (fs, path):
+                return sorted(name.rstrip("/").rpartition("/")[2] for name in fs.ls(path, detail=False))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def walk(self, enter: Callable[[str], bool] = lambda _: True) -> dict[str, Entry]:
+        """Every file below, by relative path, leaving out each folder that `enter` declines."""
+        if self.is_local:
+            return dict(_walk_local(self.url, "", enter, ())) if os.path.isdir(self.url) else {}
+        with self._store() as (fs, path):
+            found = fs.find(path, detail=True)
+        entered: dict[str, bool] = {"": True}
+
+        def wanted(folder: str) -> bool:
+            if folder not in entered:
+                entered[folder] = wanted(folder.rpartition("/")[0]) and enter(folder)
+            return entered[folder]
+
+        names = {full.removeprefix(path).lstrip("/"): info for full, info in found.items() if not full.endswith("/")}
+        return {
+            name: (self / name)._remote_entry(info)
+            for name, info in names.items()
+            if name and info["type"] == "file" and wanted(name.rpartition("/")[0])
+        }
+
+    def open(self, block_size: int = 4 << 20) -> IO[bytes]:
+        if self.is_local:
+            return open(self.url, "rb")
+        with self._store() as (fs, path):
+            return io.BufferedReader(_RemoteReader(self, fs.open(path, "rb", block_size=block_size)))
+
+    def read(self, start: int = 0, end: int | None = None) -> bytes:
+        if self.is_local:
+            with open(self.url, "rb", buffering=0) as file:
+                file.seek(start)
+                return file.read(-1 if end is None else end - start)
+        with self._store() as (fs, path):
+            return fs.cat_file(path, start or None, end) if start != end else b""
+
+    def mapped(self) -> bytes | mmap.mmap:
+        """The content, left on disk where it can be."""
+        if not self.is_local or not os.path.getsize(self.url):
+            return self.read()
+        with open(self.url, "rb") as file:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+    def checksum(self, end: int | None = None) -> str:
+        digest = xxhash.xxh3_128()
+        buffer = memoryview(bytearray(1 << 18))
+        left = float("inf") if end is None else end
+        with self.open() as file:
+            while count := file.readinto(buffer[: int(min(left, len(buffer)))]):  # type: ignore[attr-defined]
+                digest.update(buffer[:count])
+                left -= count
+        return digest.hexdigest()
+
+    @contextlib.contextmanager
+    def create(self, durable: bool = False) -> Iterator[Sink]:
+        """Write a file that takes its name only when complete. A durable one also outlasts a power cut."""
+        if not self.is_local:
+            with tempfile.TemporaryFile() as file:
+                yield Sink(file)
+                file.seek(0)
+                self._upload(file)
+            return
+        os.makedirs(self.parent.url, exist_ok=True)
+        temporary = f"{self.parent.url}/.{uuid.uuid4().hex}.tmp"
+        try:
+            with open(temporary, "wb") as file:
+                yield Sink(file)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            os.replace(temporary, self.url)
+        except BaseException as error:
+            Path(temporary).unlink(missing_ok=True)
+            if isinstance(error, OSError) and error.errno and not error.filename:
+                error.filename = self.url
+            raise
+
+    def write(self, data: bytes, durable: bool = False) -> dict[str, Any]:
+        with self.create(durable) as sink:
+            sink.write(data)
+        return sink.facts
+
+    def remove(self) -> None:
+        """Delete a file, or a folder with all that it holds."""
+        with contextlib.suppress(FileNotFoundError):
+            if not self.is_local:
+                with self._store() as (fs, path):
+                    fs.rm(path, recursive=True)
+            elif os.path.isdir(self.url) and not os.path.islink(self.url):
+                shutil.rmtree(self.url)
+            else:
+                os.unlink(self.url)
+
+    def _upload(self, file: IO[bytes]) -> None:
+        with self._store() as (fs, path):
+            if not fs.async_impl:  # Object stores have no folders to make.
+                fs.makedirs(fs._parent(path), exist_ok=True)
+            with fs.open(path, "wb", autocommit=False) as target:
+                shutil.copyfileobj(file, target, 16 << 20)
+            target.commit()
+
+    def _remote_entry(self, info: dict[str, Any]) -> Entry:
+        content_tags = ("ETag", *_CONTENT_TAGS) if self.url.startswith("s3") else _CONTENT_TAGS
+        stamps = [f"{info[tag]}" for tag in content_tags if info.get(tag)]
+        stamps += [f"{self} {info[tag]}" for tag in _VERSION_TAGS if info.get(tag)]
+        when = info.get("LastModified") or info.get("last_modified") or info.get("mtime")
+        modified = when if isinstance(when, int | float) else getattr(when, "timestamp", float)()
+        return Entry(info["size"] or 0, f"{info['size']} {stamps[0]}" if stamps else None, modified)
+
+    @contextlib.contextmanager
+    def _store(self) -> Iterator[tuple[Any, str]]:
+        import fsspec
+
+        with self._errors():
+            fs, path = fsspec.core.url_to_fs(self.url, **self.options)
+            fs.invalidate_cache()  # A remembered listing would hide a changed file.
+            yield fs, path
+
+    @contextlib.contextmanager
+    def _errors(self) -> Iterator[None]:
+        """Each store's client has its own exceptions, and any of them may quote a credential."""
+        try:
+            yield
+        except FileNotFoundError:
+            raise FileNotFoundError(2, "No such file", str(self)) from None
+        except Exception as error:
+            message = redact(f"{type(error).__name__}: {error}")
+            in_url = [part for info in _USER_INFO.findall(self.url) for part in info[:-1].split(":")[-1:]]
+            for secret in [*_secrets(self.options), *_secrets(os.environ), *in_url, *map(unquote, in_url)]:
+                message = message.replace(secret, "***") if len(secret) > 3 else message
+            raise PipelineError(f"{self}: {message}. Check the URL and `storage_options`.") from None
+
+
+def _secrets(options: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in options.items():
+        if isinstance(value, Mapping):
+            yield from _secrets(value)
+        elif _SECRET_NAME.search(name) and not name.startswith(("TOKENIZE", "FASTOKENS")):
+            yield str(value)
+
+
+class _RemoteReader(io.RawIOBase):
+    def __init__(self, location: Location, file: Any) -> None:
+        self._location, self._file = location, file
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        with self._location._errors():
+            self._file.seek(offset, whence)
+            return self._file.tell()
+
+    def tell(self) -> int:
+        return self._file.tell()
+
+    def readinto(self, buffer: Any) -> int:
+        with self._location._errors():
+            data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def local_entry(status: os.stat_result) -> Entry:
+    # ctime cannot be set by hand, so it shows an edit that kept the size and the mtime.
+    stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+    return Entry(status.st_size, stamp, min(status.st_mtime, status.st_ctime))
+
+
+def _walk_local(
+    folder: str, prefix: str, enter: Callable[[str], bool], above: tuple[str, ...]
+) -> Iterator[tuple[str, Entry]]:
+    real = os.path.realpath(folder)
+    if real in above:  # A link back to a folder that is being walked.
+        return
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            name = prefix + entry.name
+            if entry.is_dir():
+                if enter(name):
+                    yield from _walk_local(entry.path, name + "/", enter, (*above, real))
+            elif entry.is_file() or entry.is_symlink():
+                # A dangling link is listed too: reading it then fails by name.
+                with contextlib.suppress(FileNotFoundError):
+                    yield name, local_entry(entry.stat(follow_symlinks=entry.is_file()))

@@ -1,0 +1,82 @@
+"""The saved forms of a tokenizer. A form that would lose a setting is refused."""
+
+from typing import TYPE_CHECKING
+
+import orjson
+
+from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.tokenizer.vocabulary import Spec, Vocabulary, pretty_json, steps
+
+if TYPE_CHECKING:
+    from tokenize_pipeline.config.tokenizer import Save
+    from tokenize_pipeline.config.tokenizer import Tokenizer as Settings
+
+
+def saved_files(vocabulary: Vocabulary, save: "Save") -> dict[str, bytes]:
+    files = vocabulary.files()
+    if save.model_max_length:
+        settings = orjson.loads(files["tokenizer_config.json"]) | {"model_max_length": save.model_max_length}
+        files["tokenizer_config.json"] = pretty_json(settings)
+    if "model_config" in save.forms:
+        files["config.json"] = _model_config(vocabulary, save)
+    if "vocab_merges" in save.forms or "gpt2" in save.forms:
+        tokens = dict(sorted(vocabulary.tokenizer.get_vocab().items(), key=lambda item: item[1]))
+        merges = "".join(f"{left} {right}\n" for left, right in vocabulary.spec["model"]["merges"])
+        pair = orjson.dumps(tokens), f"#version: 0.2\n{merges}".encode()
+        if "vocab_merges" in save.forms:
+            prefix = f"{save.name_prefix}-" if save.name_prefix else ""
+            files[f"{prefix}vocab.json"], files[f"{prefix}merges.txt"] = pair
+        if "gpt2" in save.forms:
+            files["encoder.json"], files["vocab.bpe"] = pair
+            # The shape of the smallest GPT-2, which users then edit.
+            shape = {"n_ctx": save.model_max_length or 1024, "n_embd": 768, "n_head": 12, "n_layer": 12}
+            files["hparams.json"] = pretty_json({"n_vocab": max(tokens.values()) + 1, **shape})
+    return files
+
+
+def check_forms(spec: Spec, settings: "Settings") -> None:
+    """Works on an untrained tokenizer too, so that the refusal comes before the work."""
+    if "model_config" in settings.save.forms:
+        from transformers import CONFIG_MAPPING
+
+        if settings.save.model_type not in CONFIG_MAPPING:
+            raise PipelineError(
+                f"`tokenizer.save.model_type`: transformers has no {settings.save.model_type!r}. Try gpt2 or llama."
+            )
+    forms = [form for form in settings.save.forms if form != "model_config"]
+    if forms and (lost := _not_in_vocab_and_merges(spec, settings)):
+        raise PipelineError(
+            f"The saved form {forms[0]} holds only tokens and merges, so it would lose {', '.join(lost)}. "
+            "Change that, or drop the form from `tokenizer.save.forms`: tokenizer.json holds everything."
+        )
+
+
+def _not_in_vocab_and_merges(spec: Spec, settings: "Settings") -> list[str]:
+    model, splitting = spec["model"], steps(spec["pre_tokenizer"])
+    cleaning = {step["type"] for step in steps(spec["normalizer"])}
+    lost = {
+        "`model`": model["type"] != "BPE" or model.get("ignore_merges") or model.get("byte_fallback"),
+        "`split` (it must be gpt2)": [(s["type"], s.get("use_regex")) for s in splitting] != [("ByteLevel", True)],
+        "`lowercase`": "Lowercase" in cleaning,
+        "`normalization`": cleaning - {"Lowercase", "Prepend"},
+        "`add_prefix_space`": "Prepend" in cleaning or any(step.get("add_prefix_space") for step in splitting),
+        "`end_of_word_suffix`": model.get("end_of_word_suffix"),
+        "`dropout`": model.get("dropout") or settings.training.dropout,
+        "`template`": settings.training.template,
+        "`trim_offsets`": settings.training.trim_offsets,
+        "`added_tokens`": settings.added_tokens or any(not token["special"] for token in spec["added_tokens"]),
+    }
+    return [name for name, is_lost in lost.items() if is_lost]
+
+
+def _model_config(vocabulary: Vocabulary, save: "Save") -> bytes:
+    from transformers import AutoConfig
+
+    roles = vocabulary.role_ids()
+    values = {f"{role}_id": roles.get(role) for role in ("bos_token", "eos_token", "pad_token")}
+    values["vocab_size"] = max(vocabulary.tokenizer.get_vocab().values()) + 1
+    if save.model_max_length:
+        # RoBERTa numbers its positions from after the padding id.
+        skipped = roles.get("pad_token", 0) + 1 if "roberta" in save.model_type else 0
+        values["max_position_embeddings"] = save.model_max_length + skipped
+    return AutoConfig.for_model(save.model_type, **values).to_json_string().encode()

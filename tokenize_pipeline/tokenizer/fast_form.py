@@ -1,0 +1,107 @@
+"""Which tokenizers fastokens may run, in what form, and which texts it must leave to the reference.
+
+Only forms that the tests compare with the reference pass. Everything else runs on `tokenizers`.
+"""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import Any
+
+from tokenize_pipeline.tokenizer import patterns
+from tokenize_pipeline.tokenizer.vocabulary import Spec, steps
+
+_COMPARED_PATTERNS = (patterns.GPT2, patterns.LLAMA3, patterns.QWEN2, patterns.O200K)
+_UNICODE_FORMS = ("NFC", "NFD", "NFKC", "NFKD")
+_BYTES_ONLY = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
+# The two engines' regular expressions class these characters differently.
+_DISPUTED = "\u017f\u180e"
+
+
+class Unsupported(Exception):
+    """Says what keeps a tokenizer off the fast engine."""
+
+
+@dataclass
+class FastForm:
+    spec: Spec
+    unicode_form: Any = None  # Taken out of the spec: the reference's tables are older than fastokens'.
+    prefix: str = ""  # Taken out too, and put before each text that does not start with one of `prefixed`.
+    prefixed: tuple[str, ...] = ()
+    added_spellings: re.Pattern[str] | None = None
+    normalizes_texts: bool = False  # Whether a text may be normalized first, or must go to the reference.
+
+    def declined(self, texts: list[str]) -> list[int]:
+        """The positions of the texts that the reference must encode."""
+        others = [(n, text) for n, text in enumerate(texts) if not text.isascii()]
+        found = {n for character in _DISPUTED for n, text in others if character in text}
+        if self.unicode_form:
+            found.update(n for n, text in others if not unicodedata.is_normalized(self.unicode_form, text))
+        if self.added_spellings:
+            found.update(n for n, text in enumerate(texts) if self.added_spellings.search(text))
+        return sorted(found)
+
+    def with_prefix(self, texts: list[str]) -> list[str]:
+        if not self.prefix:
+            return texts
+        return [text if text.startswith(self.prefixed) else self.prefix + text for text in texts]
+
+
+def fast_form(spec: Spec, parse_special_tokens: bool) -> FastForm:
+    model = spec["model"]
+    if model["type"] != "BPE" or model.get("continuing_subword_prefix"):
+        raise Unsupported(f"a {model['type']} model" if model["type"] != "BPE" else "a subword prefix")
+    form = FastForm({**spec, "model": {**model, "dropout": None}, "post_processor": None, "decoder": None})
+    normalizers = steps(spec["normalizer"])
+    if normalizers and normalizers[0]["type"] in _UNICODE_FORMS:
+        form.unicode_form = normalizers.pop(0)["type"]
+    for step in normalizers:
+        if step["type"] not in ("Lowercase", "Prepend") and "String" not in step.get("pattern", {}):
+            raise Unsupported(f"the normalizer {step['type']}")
+    matched = [token for token in spec["added_tokens"] if parse_special_tokens or not token["special"]]
+    if any(
+        token["normalized"] and (normalizers or (form.unicode_form and not token["content"].isascii()))
+        for token in matched
+    ):
+        raise Unsupported("added tokens that are normalized")
+    form.normalizes_texts = bool(form.unicode_form) and not matched
+    _rewrite_splitting(form, steps(spec["pre_tokenizer"]), normalizers)
+    form.spec["normalizer"] = {"type": "Sequence", "normalizers": normalizers} if normalizers else None
+    risky = [t for t in matched if form.prefix or t["lstrip"] or t["rstrip"] or t["single_word"]]
+    if matched and not parse_special_tokens:
+        # A special token's spelling hides an added token inside it from one engine only.
+        risky += [token for token in spec["added_tokens"] if token["special"]]
+    if risky:
+        form.added_spellings = re.compile("|".join(re.escape(token["content"]) for token in risky))
+    return form
+
+
+def _rewrite_splitting(form: FastForm, splitting: list[Spec], normalizers: list[Spec]) -> None:
+    keeps_spaces = all(step["type"] == "Lowercase" for step in normalizers)
+    has_all_bytes = form.spec["model"].get("byte_fallback")
+    match splitting:
+        case [{"type": "ByteLevel", "use_regex": True, "add_prefix_space": False}]:
+            pass
+        case [{"type": "ByteLevel", "use_regex": True} as step] if keeps_spaces:
+            form.spec["pre_tokenizer"] = {**step, "add_prefix_space": False}
+            form.prefix, form.prefixed = " ", (" ",)
+        case [
+            {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False},
+            {"type": "ByteLevel", "use_regex": False, "add_prefix_space": False},
+        ] if pattern in _COMPARED_PATTERNS:
+            pass
+        case [
+            {"type": "Digits", "individual_digits": True},
+            {"type": "ByteLevel", "use_regex": True, "add_prefix_space": False},
+        ]:
+            split = {"type": "Split", "pattern": {"Regex": patterns.GPT2_SINGLE_DIGITS}, "behavior": "Isolated"}
+            form.spec["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [split | {"invert": False}, _BYTES_ONLY]}
+        case [] if has_all_bytes:
+            pass
+        case [{"type": "Metaspace", "split": False, "replacement": mark} as step] if has_all_bytes and keeps_spaces:
+            form.spec["pre_tokenizer"] = None
+            normalizers.append({"type": "Replace", "pattern": {"String": " "}, "content": mark})
+            if step["prepend_scheme"] != "never":
+                form.prefix, form.prefixed = " ", (" ", mark)
+        case _:
+            raise Unsupported(f"the pre-tokenizer {' + '.join(step['type'] for step in splitting) or 'none'}")

@@ -1,0 +1,126 @@
+"""Reading a range of an input file once, and writing a part for each language in it."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tokenize_pipeline.corpus.documents import Documents, PartReader, bad_record
+from tokenize_pipeline.corpus.files import TOKEN_ARRAYS, Part
+from tokenize_pipeline.errors import PipelineError, attempt
+from tokenize_pipeline.store.arrays import offsets
+from tokenize_pipeline.store.location import Location, Sink
+from tokenize_pipeline.store.manifests import Manifest
+from tokenize_pipeline.store.parts import DOCUMENT, finish_part, id_type, read_summary
+from tokenize_pipeline.tokenizer.encode import Encoder
+from tokenize_pipeline.work.tokenizers import EncoderSpec, open_encoders
+
+COUNTS = ("records", "documents", "empty", "rejected", "bytes", "tokens")
+
+
+class Target(NamedTuple):
+    language: int  # Its position among the file's languages.
+    encoder: EncoderSpec
+    place: Location
+
+
+class Job(NamedTuple):
+    part: Part
+    targets: list[Target]
+
+
+@dataclass(frozen=True)
+class PartResult:
+    built: bool
+    counts: dict[str, int]
+    largest_id: int
+    notes: list[str]
+    first_rejected: list[tuple[int, str]]
+
+
+def encode_jobs(task: tuple[list[Job], bool, bool]) -> list[list[PartResult] | PipelineError]:
+    """For each job, a result for each target. A part that is in the cache is not built, unless forced."""
+    jobs, skip_bad, force = task
+    return [attempt(_encode_job, job, skip_bad, force) for job in jobs]
+
+
+def _encode_job(job: Job, skip_bad: bool, force: bool) -> list[PartResult]:
+    cached = [None if force else read_summary(target.place) for target in job.targets]
+    missing = [target for target, summary in zip(job.targets, cached, strict=True) if summary is None]
+    built = iter(_build(job.part, missing, skip_bad) if missing else [])
+    results = []
+    for found in cached:
+        summary = found or next(built)
+        if summary["rejected_records"] and not skip_bad:
+            raise bad_record(job.part, *summary["rejected_records"][0])
+        counts = {name: summary[name] for name in COUNTS}
+        results.append(
+            PartResult(not found, counts, summary["largest_id"], summary["notes"], summary["rejected_records"][:1])
+        )
+    return results
+
+
+def _build(part: Part, targets: list[Target], skip_bad: bool) -> list[Manifest]:
+    encoders = open_encoders({target.encoder for target in targets})
+    reader = PartReader(part, skip_bad)
+    if part.file.options.kind.format in TOKEN_ARRAYS:
+        reader.valid_ids = encoders[targets[0].encoder].valid_ids
+    with contextlib.ExitStack() as stack:
+        writers = [
+            _PartWriter(part, target, encoders[target.encoder], stack.enter_context(target.place.create()))
+            for target in targets
+        ]
+        for documents in reader:
+            for writer in writers:
+                writer.add(documents)
+        return [writer.finish(reader) for writer in writers]
+
+
+class _PartWriter:
+    def __init__(self, part: Part, target: Target, encoder: Encoder, sink: Sink) -> None:
+        self._options, self._language = part.file.options, target.language
+        self._encoder, self._sink = encoder, sink
+        self._id_type = id_type(target.encoder.largest_id)
+        self._tables = [np.zeros(0, DOCUMENT)]
+        self._segment_lengths = [np.zeros(0, np.uint32)]
+        self._bytes = self._largest_id = 0
+
+    def add(self, documents: Documents) -> None:
+        mine = np.flatnonzero(documents.languages == self._language)
+        if not len(mine):
+            return
+        texts = documents.texts if len(mine) == len(documents.texts) else [documents.texts[n] for n in mine.tolist()]
+        table = np.zeros(len(mine), DOCUMENT)
+        table["hash"], table["record"] = documents.hashes[mine], documents.records[mine]
+        if self._options.kind.format in TOKEN_ARRAYS:
+            ids, table["length"] = np.concatenate(texts), list(map(len, texts))
+        elif self._options.segments == "line":
+            lines = [list(filter(None, text.replace("\r\n", "\n").split("\n"))) for text in texts]
+            ids, lengths = self._encoder.encode([line for document in lines for line in document])
+            table["segments"] = list(map(len, lines))
+            table["length"] = np.diff(offsets(lengths)[offsets(table["segments"])])
+            self._segment_lengths.append(lengths.astype(np.uint32))
+        else:
+            ids, table["length"] = self._encoder.encode(texts)
+        self._largest_id = max(self._largest_id, int(ids.max(initial=0)))
+        self._bytes += int(documents.sizes[mine].sum())
+        self._sink.write(ids.astype(self._id_type, copy=False).data)
+        self._tables.append(table)
+
+    def finish(self, reader: PartReader) -> Manifest:
+        table = np.concatenate(self._tables)
+        rejected = [(record, reason) for language, record, reason in reader.rejected if language == self._language]
+        summary = {
+            "records": int(reader.records[self._language]),
+            "documents": len(table),
+            "empty": int(reader.empty[self._language]),
+            "rejected": len(rejected),
+            "bytes": self._bytes,
+            "tokens": self._sink.size // self._id_type.itemsize,
+            "largest_id": self._largest_id,
+            "lines": reader.lines,
+            "notes": reader.notes,
+            "rejected_records": rejected,
+        }
+        return finish_part(self._sink, table, np.concatenate(self._segment_lengths), summary)
