@@ -14,6 +14,8 @@ from tokenize_pipeline.corpus.streams import Unreadable, read_chunks
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.store.digests import check_unchanged
 
+SKIP_ADVICE = " To list such records and go on, set `on_bad_record: skip`."
+
 
 @dataclass
 class Documents:
@@ -87,7 +89,8 @@ class PartReader:
                 result = self._unknown_language(batch.languages[n] if batch.languages else None)
             if isinstance(result, Bad):
                 rejected[n] = True
-                self._reject(max(language, 0), batch.records[n], result.reason)
+                member = "member {!r}, record {}: ".format(*batch.members[n]) if batch.members else ""
+                self._reject(max(language, 0), batch.records[n], member + result.reason)
             else:
                 texts.append(result[0])
                 contents.append(result[1])
@@ -164,7 +167,7 @@ def place_of(part: Part, record: int | None, unit: str) -> str:
 
 def bad_record(part: Part, record: int, reason: str) -> PipelineError:
     place = place_of(part, record, record_unit(part.file))
-    return PipelineError(f"{place}: {reason}. To list such records and go on, set `on_bad_record: skip`.")
+    return PipelineError(f"{place}: {reason}.{SKIP_ADVICE}")
 
 
 def _lines_before(part: Part) -> int:

@@ -20,7 +20,7 @@ _FORMATS = {
     "txt": "text",
     "text": "text",
 }
-ARCHIVES = ("tar", "zip")
+ARCHIVES = ("tar", "zip", "jsonl_zst_tar")
 TOKEN_ARRAYS = ("npy", "npz")
 
 
@@ -38,6 +38,8 @@ def kind_of(name: str, setting: str = "auto") -> Kind:
     format = _FORMATS.get(suffix or "")
     if "urlsf_subset" in base and base.endswith("_data.xz"):
         format = "tar"
+    elif base.endswith(".jsonl.zst.tar"):
+        format = "jsonl_zst_tar"
     elif (suffix, compression) == ("dat", "zstd"):
         format = "dat"
     elif compression == "gzip" and (not suffix or (setting == "lm_dataformat" and format in (None, "text"))):

@@ -25,10 +25,11 @@ _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     "bz2": bz2.BZ2Decompressor,
     "xz": lzma.LZMADecompressor,
 }
+_DAMAGE: Any = (OSError, EOFError, lzma.LZMAError, zstd.ZstdError, igzip_lib.IsalError)
 _COMPRESSED_STARTS = {b"\x1f\x8b": ".gz", b"\x28\xb5\x2f\xfd": ".zst", b"\xfd7zXZ": ".xz", b"PK\x03\x04": ".zip"}
 
 # A byte that its encoding lacks becomes invalid UTF-8, so it is reported with its record like any other.
-codecs.register_error("keep-invalid", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error("keep-invalid", lambda error: ("\udcff", error.end))
 
 
 class Unreadable(Exception):
@@ -62,7 +63,8 @@ def read_line_range(file: IO[bytes], start: int, end: int) -> Chunks:
 
 def decompress(chunks: Chunks, compression: str) -> Chunks:
     """Read every member or frame. The standard file classes take a damaged later one for the end of the file."""
-    decoder, members = None, 0
+    decoder: Any = None
+    members = 0
     for data in chunks:
         while data or (decoder and not decoder.needs_input):
             if decoder is None:
@@ -71,7 +73,7 @@ def decompress(chunks: Chunks, compression: str) -> Chunks:
                 decoder = _DECOMPRESSORS[compression]()
             try:
                 text, data = decoder.decompress(data, CHUNK_BYTES), b""
-            except (OSError, EOFError, lzma.LZMAError, zstd.ZstdError, igzip_lib.IsalError) as error:
+            except _DAMAGE as error:
                 raise Unreadable(f"it is damaged, or not {compression} ({error}). Fetch it again") from None
             if text:
                 yield text

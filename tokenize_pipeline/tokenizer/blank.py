@@ -27,7 +27,7 @@ def blank_vocabulary(settings: "Settings") -> Vocabulary:
     train = settings.training
     specials = list(settings.special_tokens or DEFAULT_SPECIAL_TOKENS)
     roles = usual_roles(specials) | settings.roles
-    tokenizer = Tokenizer(_model(train, roles))
+    tokenizer = Tokenizer(_model(train, specials, roles))
     tokenizer.add_special_tokens(specials)
     check_roles(tokenizer, roles)
     if short := [token for token in specials if token in pre_tokenizers.ByteLevel.alphabet()]:
@@ -45,9 +45,9 @@ def blank_vocabulary(settings: "Settings") -> Vocabulary:
     return Vocabulary(tokenizer, roles, framing)
 
 
-def _model(train: "Train", roles: dict[str, str]) -> models.Model:
+def _model(train: "Train", specials: list[str], roles: dict[str, str]) -> models.Model:
     if train.model == "unigram":
-        return models.Unigram()
+        return models.Unigram([(token, 0.0) for token in specials])  # An empty one would give <unk> the id 0.
     if train.model == "bpe":
         return models.BPE(**({"end_of_word_suffix": train.end_of_word_suffix} if train.end_of_word_suffix else {}))
     if "unk_token" not in roles:

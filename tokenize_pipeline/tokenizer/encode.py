@@ -102,7 +102,7 @@ class Encoder:
             normalize = getattr(normalizers, form.unicode_form)().normalize_str
             for n in declined:
                 prepared[n] = normalize(texts[n])
-            declined = [declined[n] for n in FastForm({}).declined([prepared[n] for n in declined])]
+            declined = [declined[n] for n in FastForm({}, form.disputed).declined([prepared[n] for n in declined])]
         for n in reversed(declined):
             del prepared[n]
         try:

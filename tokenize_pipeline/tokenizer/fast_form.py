@@ -16,6 +16,8 @@ _UNICODE_FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 _BYTES_ONLY = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
 # The two engines' regular expressions class these characters differently.
 _DISPUTED = "\u017f\u180e"
+# Numbers to the reference's Digits step, which knows a newer Unicode than its regular expressions do.
+_NEW_DIGITS = "".join(map(chr, [*range(0x11DE0, 0x11DEA), *range(0x16FF4, 0x16FF7)]))
 
 
 class Unsupported(Exception):
@@ -25,20 +27,21 @@ class Unsupported(Exception):
 @dataclass
 class FastForm:
     spec: Spec
+    disputed: str = _DISPUTED
     unicode_form: Any = None  # Taken out of the spec: the reference's tables are older than fastokens'.
     prefix: str = ""  # Taken out too, and put before each text that does not start with one of `prefixed`.
     prefixed: tuple[str, ...] = ()
-    added_spellings: re.Pattern[str] | None = None
+    risky_spellings: re.Pattern[str] | None = None
     normalizes_texts: bool = False  # Whether a text may be normalized first, or must go to the reference.
 
     def declined(self, texts: list[str]) -> list[int]:
         """The positions of the texts that the reference must encode."""
         others = [(n, text) for n, text in enumerate(texts) if not text.isascii()]
-        found = {n for character in _DISPUTED for n, text in others if character in text}
+        found = {n for character in self.disputed for n, text in others if character in text}
         if self.unicode_form:
             found.update(n for n, text in others if not unicodedata.is_normalized(self.unicode_form, text))
-        if self.added_spellings:
-            found.update(n for n, text in enumerate(texts) if self.added_spellings.search(text))
+        if self.risky_spellings:
+            found.update(n for n, text in enumerate(texts) if self.risky_spellings.search(text))
         return sorted(found)
 
     def with_prefix(self, texts: list[str]) -> list[str]:
@@ -67,18 +70,23 @@ def fast_form(spec: Spec, parse_special_tokens: bool) -> FastForm:
     form.normalizes_texts = bool(form.unicode_form) and not matched
     _rewrite_splitting(form, steps(spec["pre_tokenizer"]), normalizers)
     form.spec["normalizer"] = {"type": "Sequence", "normalizers": normalizers} if normalizers else None
-    risky = [t for t in matched if form.prefix or t["lstrip"] or t["rstrip"] or t["single_word"]]
+    risky = [t["content"] for t in matched if form.prefix or t["lstrip"] or t["rstrip"] or t["single_word"]]
     if matched and not parse_special_tokens:
         # A special token's spelling hides an added token inside it from one engine only.
-        risky += [token for token in spec["added_tokens"] if token["special"]]
+        risky += [token["content"] for token in spec["added_tokens"] if token["special"]]
+    if model.get("byte_fallback"):
+        # fastokens finds a token such as <s> or <0x41> in plain text if one of its characters is no token itself.
+        characters = {token for token in model["vocab"] if len(token) == 1}
+        risky += [token for token in model["vocab"] if not characters.issuperset(token)]
     if risky:
-        form.added_spellings = re.compile("|".join(re.escape(token["content"]) for token in risky))
+        form.risky_spellings = re.compile("|".join(re.escape(text).replace("▁", "[ ▁]") for text in risky))
     return form
 
 
 def _rewrite_splitting(form: FastForm, splitting: list[Spec], normalizers: list[Spec]) -> None:
     keeps_spaces = all(step["type"] == "Lowercase" for step in normalizers)
-    has_all_bytes = form.spec["model"].get("byte_fallback")
+    only_marks_spaces = all(step["type"] != "Lowercase" for step in normalizers) and not form.unicode_form
+    is_llama = form.spec["model"].get("byte_fallback") and only_marks_spaces
     match splitting:
         case [{"type": "ByteLevel", "use_regex": True, "add_prefix_space": False}]:
             pass
@@ -94,11 +102,12 @@ def _rewrite_splitting(form: FastForm, splitting: list[Spec], normalizers: list[
             {"type": "Digits", "individual_digits": True},
             {"type": "ByteLevel", "use_regex": True, "add_prefix_space": False},
         ]:
+            form.disputed += _NEW_DIGITS
             split = {"type": "Split", "pattern": {"Regex": patterns.GPT2_SINGLE_DIGITS}, "behavior": "Isolated"}
             form.spec["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [split | {"invert": False}, _BYTES_ONLY]}
-        case [] if has_all_bytes:
+        case [] if is_llama:
             pass
-        case [{"type": "Metaspace", "split": False, "replacement": mark} as step] if has_all_bytes and keeps_spaces:
+        case [{"type": "Metaspace", "split": False, "replacement": mark} as step] if is_llama and not normalizers:
             form.spec["pre_tokenizer"] = None
             normalizers.append({"type": "Replace", "pattern": {"String": " "}, "content": mark})
             if step["prepend_scheme"] != "never":

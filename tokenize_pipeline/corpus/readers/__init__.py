@@ -33,5 +33,6 @@ _READERS: dict[str, archives.Reader] = {
     "npy": token_arrays.read_npy,
     "npz": _read_archive,
     "tar": _read_archive,
+    "jsonl_zst_tar": _read_archive,
     "zip": _read_archive,
 }

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from tokenize_pipeline.corpus.files import TOKEN_ARRAYS, Kind, kind_of
-from tokenize_pipeline.corpus.readers.base import Bad, Batch, Input
+from tokenize_pipeline.corpus.readers.base import Batch, Input
 from tokenize_pipeline.corpus.streams import CHUNK_BYTES, Unreadable, as_file, read_chunks
 from tokenize_pipeline.names import looks_held_out
 from tokenize_pipeline.quantities import first_few
@@ -31,10 +31,12 @@ def read_archive(source: Input, read: Reader) -> Iterator[Batch]:
     options_for = functools.cache(lambda kind: dataclasses.replace(outer, kind=kind))
     texts: list[Any] = []
     languages: list[Any] = []
+    members: list[tuple[str, int]] = []
     unread, held_out = [], []
     done = size = 0
-    for name, file in _tar_members(source) if outer.kind.format == "tar" else _zip_members(source):
-        format, compression = kind_of(name, outer.member_format)
+    for name, file in _zip_members(source) if outer.kind.format in ("zip", "npz") else _tar_members(source):
+        # lm_dataformat's .jsonl.zst.tar says what its members are, whatever they are called.
+        format, compression = kind_of(name + ".jsonl.zst" * (outer.kind.format == "jsonl_zst_tar"), outer.member_format)
         if file is None or name.startswith("__MACOSX/") or name.rpartition("/")[2].startswith(("._", ".DS_Store")):
             unread.append(name)
             continue
@@ -44,21 +46,20 @@ def read_archive(source: Input, read: Reader) -> Iterator[Batch]:
         member = Input(file, options_for(Kind(format or "text", compression)), depth=source.depth + 1)
         try:
             for batch in read(member):
-                for record, text in zip(batch.records, batch.texts, strict=True):
-                    is_bad = isinstance(text, Bad)
-                    texts.append(Bad(f"member {name!r}, record {record}: {text.reason}") if is_bad else text)
-                    size += 64 + (len(text) if isinstance(text, str | bytes) else CHUNK_BYTES if is_bad else 1024)
+                texts += batch.texts
                 languages += batch.languages or [None] * len(batch.texts)
+                members += [(name, record) for record in batch.records]
+                size += sum(64 + (len(text) if isinstance(text, str | bytes) else 1024) for text in batch.texts)
                 if size > CHUNK_BYTES or format in TOKEN_ARRAYS:
-                    yield Batch(range(done + 1, done + 1 + len(texts)), texts, languages)
-                    texts, languages, done, size = [], [], done + len(texts), 0
+                    yield Batch(range(done + 1, done + 1 + len(texts)), texts, languages, members)
+                    texts, languages, members, done, size = [], [], [], done + len(texts), 0
         except Unreadable as error:
             line = f", line {error.line}" if error.line else ""
             raise Unreadable(f"member {name!r}{line}: {error.reason}") from None
         except (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError) as error:
             raise Unreadable(f"member {name!r} is damaged or cut off ({error}). Fetch the file again") from None
         source.notes += [f"member {name!r}: {note}" for note in member.notes]
-    yield Batch(range(done + 1, done + 1 + len(texts)), texts, languages)
+    yield Batch(range(done + 1, done + 1 + len(texts)), texts, languages, members)
     if unread:
         source.notes.append(f"links and system files are not read: {first_few(unread)}")
     if held_out:

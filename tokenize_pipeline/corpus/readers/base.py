@@ -26,6 +26,7 @@ class Batch(NamedTuple):
     records: Sequence[int]  # The line, or where there are none the position, counted from 1.
     texts: list[Any]
     languages: list[Any] | None = None
+    members: list[tuple[str, int]] | None = None  # In an archive: the member, and the record in it.
 
 
 @dataclass

@@ -39,7 +39,7 @@ def _has_text(head: bytes, options: ReadOptions) -> bool:
 
 
 def _read_lines(source: Input, chunks: Chunks) -> Iterator[Batch]:
-    for numbers, lines, _ in source.numbered_lines(chunks):
+    for numbers, lines, *_ in source.numbered_lines(chunks):
         try:
             values = list(map(orjson.loads, lines))
         except orjson.JSONDecodeError:

@@ -34,7 +34,7 @@ def _whole(source: Input) -> Iterator[Batch]:
 
 
 def _lines(source: Input) -> Iterator[Batch]:
-    for numbers, lines, _ in source.numbered_lines(source.utf8()):
+    for numbers, lines, *_ in source.numbered_lines(source.utf8()):
         yield Batch(numbers, [line.removesuffix(b"\r") for line in lines] if isinstance(lines[0], bytes) else lines)
 
 
@@ -81,7 +81,7 @@ def read_raw_lines(source: Input) -> Iterator[Batch]:
         ended.append(True)
 
     ended: list[bool] = []
-    for numbers, lines, _ in source.numbered_lines(remember_end()):
+    for numbers, lines, *_ in source.numbered_lines(remember_end()):
         unterminated = ended and last != b"\n"
         yield Batch(numbers, lines if unterminated or not isinstance(lines[0], bytes) else [t + b"\n" for t in lines])
 

@@ -1,12 +1,14 @@
 """Drawing a sample for the languages that share a tokenizer."""
 
+import dataclasses
 from collections import defaultdict
 
 import numpy as np
 
 from tokenize_pipeline.corpus import sampling
+from tokenize_pipeline.corpus.documents import SKIP_ADVICE
 from tokenize_pipeline.corpus.files import TOKEN_ARRAYS, Part
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import PipelineError, attempt
 from tokenize_pipeline.quantities import first_few, human_bytes
 from tokenize_pipeline.stages.batching import batches
 from tokenize_pipeline.stages.context import Context
@@ -44,10 +46,11 @@ def draw_sample(context: Context, languages: list[str], key: str) -> Manifest:
         [sample] = context.workers.all(sampling.assemble, [task], work)
     total = sum(language["bytes"] for language in sample["languages"].values())
     if not total:
-        raise PipelineError(
-            f"There is no text in {first_few(languages)} to train a tokenizer on. "
-            "Check `text_field`, `splits` and `sample.rate`, or load a tokenizer."
-        )
+        strict = attempt(_survey, context, tasks, dataclasses.replace(rules, skip_bad=False), work)
+        advice = "Check `text_field`, `splits` and `sample.rate`, or load a tokenizer."
+        if isinstance(strict, PipelineError):  # All was skipped, and the first bad record says why.
+            advice = str(strict).removesuffix(SKIP_ADVICE)
+        raise PipelineError(f"There is no text in {first_few(languages)} to train a tokenizer on. {advice}")
     shown = ", ".join(f"{name} {facts['bytes'] / total:.1%}" for name, facts in sample["languages"].items())
     context.note(f"Sampled {human_bytes(total)}: {shown}.")
     return write_manifest(context.project.record("samples", key), {"key": key, **sample})

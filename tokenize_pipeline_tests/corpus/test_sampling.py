@@ -1,0 +1,74 @@
+from collections import Counter
+
+import pytest
+
+from tokenize_pipeline.corpus import files
+from tokenize_pipeline.corpus.sampling import read_sample, share_budget
+from tokenize_pipeline.store.location import Location
+from tokenize_pipeline_tests.lab import prose
+
+
+def sample(lab, **settings):
+    result = lab.set(sample=settings).run(until="sampled_corpus")
+    lab.notes = result.notes
+    return list(read_sample(Location(next(iter(result.languages.values()))["path"])))
+
+
+def size(texts):
+    return sum(len(text.encode()) for text in texts)
+
+
+def test_the_budget_is_filled_evenly_from_all_files(training_lab):
+    for number in range(4):
+        training_lab.write(f"raw/en/{number}.jsonl", prose(3000, number))
+    texts = sample(training_lab, max_bytes="200kB")
+    assert 199_996 < size(texts) <= 200_000
+    per_file = Counter(text[0] for text in texts)
+    assert all(0.2 < per_file[str(number)] / len(texts) < 0.3 for number in range(4))
+
+
+def test_the_sample_does_not_depend_on_files_or_parts(training_lab, monkeypatch):
+    texts = prose(2000)
+    training_lab.write("raw/en/a.jsonl", texts)
+    first = sorted(sample(training_lab, max_bytes="20kB"))
+    monkeypatch.setattr(files, "PART_BYTES", 9000)
+    training_lab.write("raw/en/a.jsonl", texts[700:])
+    training_lab.write("raw/en/b.jsonl", texts[:700][::-1])
+    assert sorted(sample(training_lab)) == first != sorted(sample(training_lab, seed=1))
+
+
+def test_rate(training_lab):
+    training_lab.write("raw/en/a.jsonl", prose(4000))
+    assert 330 < len(sample(training_lab, rate=0.1)) < 470
+
+
+def test_temperature_lifts_a_small_language(training_lab):
+    training_lab.write("raw/en/a.jsonl", [f"e{n:09d}" for n in range(8000)])
+    training_lab.write("raw/ru/a.jsonl", [f"r{n:09d}" for n in range(1000)])
+    assert Counter(text[0] for text in sample(training_lab, max_bytes=9000, temperature=1)) == {"e": 800, "r": 100}
+    assert Counter(text[0] for text in sample(training_lab, max_bytes=9000, temperature=3)) == {"e": 600, "r": 300}
+    assert "en 66.7%, ru 33.3%" in training_lab.notes[-1]
+
+
+@pytest.mark.parametrize("temperature", [0.001, 1, 1000])
+def test_what_a_small_language_cannot_fill_goes_to_the_others(temperature):
+    budgets = share_budget({"big": 10**13, "small": 10, "none": 0}, 1000, temperature)
+    assert sum(budgets.values()) == 1000
+    assert budgets["small"] in ([10] if temperature == 1000 else [0, 1])
+
+
+def test_one_huge_document_is_sampled_throughout(training_lab):
+    training_lab.write("raw/en/book.txt", " ".join(f"w{n}" for n in range(1_000_000)))
+    texts = sample(training_lab, max_bytes="2MB")
+    positions = [int(text.split()[0][1:]) for text in texts]
+    assert size(texts) == 2_000_000
+    assert max(positions) - min(positions) > 500_000
+
+
+def test_held_out_text_is_never_sampled(training_lab):
+    lab, texts = training_lab, prose(300)
+    lab.write("raw/en/train.jsonl", texts)
+    lab.write("raw/en/test.jsonl", [*texts[:20], "only in test"])
+    lab.set(sources=[{"path": "raw/{language}/{split}.jsonl"}], splits={"validation": 0.3}).build()
+    assert set(sample(lab)) == set(lab.texts()) - set(lab.texts(split="test"))
+    assert 60 < len(lab.texts(split="validation")) < 120

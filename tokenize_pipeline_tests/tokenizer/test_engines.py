@@ -1,0 +1,163 @@
+"""The fast engine's ids are the reference's."""
+
+import functools
+import json
+
+import fastokens
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tokenizers import AddedToken, Tokenizer
+
+from tokenize_pipeline.tokenizer import patterns
+from tokenize_pipeline.tokenizer.encode import Encoder, choose_engine
+from tokenize_pipeline.tokenizer.fast_form import FastForm
+from tokenize_pipeline.tokenizer.sentencepiece_model import convert_sentencepiece
+from tokenize_pipeline.work import tokenizers as opened
+from tokenize_pipeline_tests.lab import ALL_TEXTS, prose
+
+BYTES = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
+SCRAPS = [
+    *" \n\t\r'▁_1²½é\u0301ſ\u180eΣİﬁ\u00a0\u3000日😀\0",
+    "  ",
+    "'s",
+    "'S",
+    "'LL",
+    "1024",
+    "The",
+    " the",
+    "<s>",
+    "</s>",
+    "<X>",
+    "<0x41>",
+    "<unk>",
+    "ry",
+]
+TEXTS = st.lists(st.one_of(st.sampled_from(SCRAPS), st.text(max_size=3, min_size=1)), min_size=1, max_size=14).map(
+    "".join
+)
+
+
+def split(pattern):
+    step = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+    return {"pre_tokenizer": {"type": "Sequence", "pretokenizers": [step, BYTES | {"use_regex": False}]}}
+
+
+def metaspace(scheme):
+    return {
+        "normalizer": None,
+        "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": False},
+    }
+
+
+DIGITS = {
+    "pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "Digits", "individual_digits": True}, BYTES]}
+}
+SPLITS = {"gpt2": {}, "digits": DIGITS} | {
+    name: split(getattr(patterns, name)) for name in ("GPT2", "LLAMA3", "QWEN2", "O200K")
+}
+FORMS = SPLITS | {name: {"normalizer": {"type": name}} for name in ("NFC", "NFD", "NFKC", "NFKD", "Lowercase")}
+FORMS |= {
+    "prefix": {"pre_tokenizer": BYTES | {"add_prefix_space": True}},
+    "prefix and NFKC": {"pre_tokenizer": BYTES | {"add_prefix_space": True}, "normalizer": {"type": "NFKC"}},
+    "prepend": split(patterns.O200K) | {"normalizer": {"type": "Prepend", "prepend": " "}},
+    "suffix": {},
+    "ignore merges": split(patterns.LLAMA3),
+    "llama": {},
+    **{f"llama {scheme}": metaspace(scheme) for scheme in ("first", "always", "never")},
+}
+ADDED = {
+    "none": [],
+    "plain": [{"content": "<X>"}, {"content": "  "}, {"content": "s>"}],
+    "flags": [{"content": "<X>", "lstrip": True, "rstrip": True}, {"content": "ry", "single_word": True}],
+}
+
+
+@pytest.fixture(scope="module")
+def engines(tiny_tokenizer, llama_model):
+    @functools.cache
+    def make(form, added, parse):
+        spec = json.loads(
+            convert_sentencepiece(llama_model)[0].to_str() if "llama" in form else tiny_tokenizer.read_text()
+        )
+        spec |= FORMS[form]
+        vocab = spec["model"]["vocab"]
+        if form == "suffix":
+            spec["model"]["end_of_word_suffix"] = "</w>"
+            vocab |= {token + "</w>": len(vocab) + n for n, token in enumerate([t for t in vocab if len(t) == 1])}
+        spec["model"]["ignore_merges"] = form == "ignore merges"
+        reference = Tokenizer.from_str(json.dumps(spec))
+        reference.add_tokens([AddedToken(**token, normalized=False) for token in ADDED[added]])
+        reference.encode_special_tokens = not parse
+        assert choose_engine(json.loads(reference.to_str()), parse) == ("fastokens", "")
+        return Encoder(reference.to_str(), "fastokens", parse), reference
+
+    return make
+
+
+def assert_same(encoder, reference, texts):
+    ids, lengths = encoder.encode(texts)
+    found = [piece.tolist() for piece in np.split(ids, np.cumsum(lengths)[:-1])]
+    for text, ours, expected in zip(
+        texts, found, reference.encode_batch_fast(texts, add_special_tokens=False), strict=True
+    ):
+        assert ours == expected.ids, ascii(text)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@settings(max_examples=30)
+@given(st.lists(TEXTS, min_size=1, max_size=30))
+def test_random_texts(engines, form, texts):
+    for added in ADDED:
+        for parse in (False, True):
+            assert_same(*engines(form, added, parse), texts)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_real_text(engines, form):
+    assert_same(*engines(form, "none", False), [*ALL_TEXTS, " ".join(prose(2000)), " " * 3000, "a" * 3000])
+
+
+@pytest.mark.parametrize("form", [*SPLITS, "Lowercase"])
+def test_every_character_is_classed_alike(tiny_tokenizer, form):
+    """With a vocabulary in which each letter, digit, sign and space merges with any byte, every cut shows."""
+    spec = json.loads(tiny_tokenizer.read_text()) | FORMS[form] | {"added_tokens": []}
+    alphabet = [token for token in spec["model"]["vocab"] if len(token) == 1]
+    merges = sorted({pair for mark in "aA1!ĠĊ'" for byte in alphabet for pair in ((mark, byte), (byte, mark))})
+    spec["model"] |= {
+        "vocab": {token: n for n, token in enumerate([*alphabet, *map("".join, merges)])},
+        "merges": merges,
+    }
+    # Left out: surrogates, and the insides of the large blocks of Han and Hangul.
+    spans = (0, 0x4E10), (0x9F00, 0xAC10), (0xD700, 0xD800), (0xE000, 0x20010), (0x2A600, 0x34000), (0xE0000, 0xE0200)
+    texts = ["a{0}a|A{0}Aa|1{0}1|!{0}!|  {0}  |a'{0}a|\n{0}".format(chr(n)) for span in spans for n in range(*span)]
+    assert_same(Encoder(json.dumps(spec), "fastokens", False), Tokenizer.from_str(json.dumps(spec)), texts)
+
+
+def test_the_guard_for_disputed_characters_is_needed(tiny_tokenizer):
+    spec = json.loads(tiny_tokenizer.read_text()) | split(patterns.O200K)
+    vocab = spec["model"]["vocab"]
+    vocab["a'"] = len(vocab)
+    spec["model"]["merges"].append(["a", "'"])
+    text = json.dumps(spec)
+    assert fastokens.Tokenizer.from_json_str(text).encode("a'ſ").ids != Tokenizer.from_str(text).encode("a'ſ").ids
+    assert_same(Encoder(text, "fastokens", False), Tokenizer.from_str(text), ["before", "a'ſ", "ſ", "after"])
+
+
+def test_a_pattern_that_no_test_compared_stays_on_the_reference(tiny_tokenizer):
+    spec = json.loads(tiny_tokenizer.read_text()) | split(patterns.LLAMA3.replace("{1,3}", "{1,3}+"))
+    assert choose_engine(spec, False) == ("tokenizers", "fastokens cannot run the pre-tokenizer Split + ByteLevel")
+
+
+def test_after_a_mismatch_all_text_of_the_tokenizer_is_encoded_again(lab, monkeypatch):
+    lab.write("raw/ru/a.jsonl", ["built earlier"])
+    lab.build()
+    lab.write("raw/en/a.jsonl", ALL_TEXTS)
+    monkeypatch.setattr(opened, "_open", {})
+    monkeypatch.setattr(FastForm, "with_prefix", lambda _, texts: [text.lower() for text in texts])
+    result = lab.run()
+    assert any("fastokens gave other ids" in note for note in result.notes)
+    assert [found["engine"] for found in result.languages.values()] == ["tokenizers"] * 2
+    assert sorted(lab.texts()) == sorted(ALL_TEXTS)
+    assert lab.run().dagster_run_id is None
