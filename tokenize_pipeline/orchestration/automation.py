@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import dagster as dg
@@ -10,7 +10,7 @@ import dagster as dg
 from tokenize_pipeline.config import Config, reload_config
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.orchestration.instance import fail_dead_runs
-from tokenize_pipeline.orchestration.session import LANGUAGES_TAG, RANGE_TAGS
+from tokenize_pipeline.orchestration.session import LANGUAGES_TAG, PARTITION_TAG, RANGE_TAGS
 from tokenize_pipeline.stages.due import Due, find_due
 from tokenize_pipeline.stages.project import Project
 
@@ -50,9 +50,13 @@ class Automation:
             description="Builds a language as soon as its files have changed and settled. It keeps the vocabulary.",
         )
 
-    def _on_schedule(self, context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
+    def _on_schedule(self, context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest | dg.SkipReason]:
         due = self._due(context)
-        return self._requests(list(due.languages)) or dg.SkipReason(due.why_none)
+        # A schedule's run keys only tell the runs of one tick apart.
+        requests = [
+            run.with_replaced_attrs(run_key=str(n)) for n, run in enumerate(self._requests(list(due.languages)))
+        ]
+        yield from requests or [dg.SkipReason(due.why_none)]
 
     def _on_sensor(self, context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
         due = self._due(context)
@@ -66,19 +70,19 @@ class Automation:
 
     def _due(self, context: dg.ScheduleEvaluationContext | dg.SensorEvaluationContext) -> Due:
         config = self._present(self._config)
-        with_instance = getattr(context, "_instance_ref", None) or getattr(context, "_instance", None)
-        if with_instance:
+        if context.instance_ref:  # A user's own test may give none.
             fail_dead_runs(Project(config), context.instance)
             if context.instance.get_runs_count(dg.RunsFilter(job_name=self._job.name, statuses=_ACTIVE)):
                 return Due(why_none="An earlier run is still under way.")
         return find_due(config)
 
     def _requests(self, due: list[str]) -> list[dg.RunRequest]:
-        """A run for each stretch of neighbouring partitions, and one for languages that are no partitions yet."""
+        """A run for each stretch of neighbouring partitions, and one for each language that is no partition yet."""
         stretches = [list(names) for is_due, names in itertools.groupby(self._languages, due.__contains__) if is_due]
         tagged = [(names, dict(zip(RANGE_TAGS, (names[0], names[-1]), strict=True))) for names in stretches]
-        if new := [language for language in due if language not in self._languages]:
-            tagged.append((new, {}))  # The run's own process loads the definitions again, and knows them.
+        # The daemon would refuse a range of unknown partitions, but lets a single one pass. The run's own process
+        # loads the definitions again, and knows it.
+        tagged += [([language], {PARTITION_TAG: language}) for language in due if language not in self._languages]
         run_config = {"resources": {self._resource: {"config": {"keep_tokenizer": True}}}}
         return [
             dg.RunRequest(run_config=run_config, tags={**tags, LANGUAGES_TAG: json.dumps(names)})

@@ -18,7 +18,12 @@ from tokenize_pipeline.stages.project import Project
 from tokenize_pipeline.store import locks
 
 _QUIET = {"telemetry": {"enabled": False}, "nux": {"enabled": False}}
-_DEFAULTS = {**_QUIET, "concurrency": {"runs": {"max_concurrent_runs": 1}}, "run_monitoring": {"enabled": True}}
+_DEFAULTS = {
+    **_QUIET,
+    "concurrency": {"runs": {"max_concurrent_runs": 1}},
+    "run_queue": {"dequeue_interval_seconds": 1},
+    "run_monitoring": {"enabled": True},
+}
 # Capturing output would take the terminal from the progress bars.
 NO_CAPTURE = {
     "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}

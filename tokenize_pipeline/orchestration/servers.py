@@ -55,9 +55,11 @@ def serve(config: Config, port: int, say: Callable[[str], None]) -> None:
         _wait_until(lambda: os.path.exists(code), servers, log)
         shared += ["-w", str(folder / "workspace.yaml")]
         servers.append(start(["dagster_webserver", "--host", HOST, "--port", str(port), *shared]))
-        servers.append(start(["dagster.daemon", "run", *shared]))
+        servers.append(start([f"{__package__}.daemon", "run", *shared]))
         _wait_until(lambda: _post(url, "{ version }"), servers, log)
-        say(f"Dagster is at {url}/asset-groups. Ctrl-C stops it. Its log is {log}.")
+        say(f"Dagster is at {url}/asset-groups")
+        say('To build, click "Materialize all", choose "All" or some languages, and launch.')
+        say(f"Ctrl-C stops it, and the schedule with it. Its log is {log}")
         while True:
             started = time.monotonic()
             _check_running(servers, log)

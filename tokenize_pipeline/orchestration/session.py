@@ -15,6 +15,7 @@ from tokenize_pipeline.stages.build import Build
 from tokenize_pipeline.stages.context import Context, Request
 from tokenize_pipeline.stages.project import Project
 
+PARTITION_TAG = "dagster/partition"
 RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
 LANGUAGES_TAG = "tokenize_pipeline/languages"
 
@@ -62,8 +63,8 @@ class Session:
             languages = json.loads(tags[LANGUAGES_TAG])
         elif RANGE_TAGS[0] in tags:
             languages = [name for name in self.languages if tags[RANGE_TAGS[0]] <= name <= tags[RANGE_TAGS[1]]]
-        elif "dagster/partition" in tags:
-            languages = [tags["dagster/partition"]]
+        elif PARTITION_TAG in tags:
+            languages = [tags[PARTITION_TAG]]
         keep = self.keep_tokenizer or not self._backfill_may_retrain(context)
         return Request(tuple(languages) if languages else None, assets, keep_tokenizer=keep)
 

@@ -155,7 +155,7 @@ class Location:
                 file.seek(start)
                 return file.read(-1 if end is None else end - start)
         with self._store() as (fs, path):
-            return fs.cat_file(path, start or None, end) if start != end else b""
+            return fs.cat_file(path, start=start or None, end=end) if start != end else b""
 
     def mapped(self) -> bytes | mmap.mmap:
         """The content, left on disk where it can be."""

@@ -79,7 +79,8 @@ def test_one_run_builds_all_with_keys_as_data_versions_and_passing_checks(traini
         str(lab.current().resolve()),
     )
     assert shown["tokens"] == dg.IntMetadataValue(len(lab.documents()[0]))
-    numbers = "documents bytes bytes_per_token rows padding mb_per_second tokens_per_word unknown_rate vocabulary_use packing_efficiency"
+    numbers = "documents bytes bytes_per_token rows padding mb_per_second "
+    numbers += "tokens_per_word unknown_rate vocabulary_use packing_efficiency"
     assert all(isinstance(shown[name].value, int | float) for name in numbers.split())
     checks = {check.check_name: check for check in result.get_asset_check_evaluations()}
     assert set(checks) == {
@@ -220,7 +221,10 @@ class Ticks:
     def follow(self, tick):
         for request in tick.run_requests or []:
             job = build_definitions(self.lab.config).resolve_job_def("build_shards")
-            job.execute_in_process(request.run_config, self.instance, raise_on_error=False, tags=request.tags)
+            partition = request.tags.get("dagster/partition")
+            job.execute_in_process(
+                request.run_config, self.instance, partition, raise_on_error=False, tags=request.tags
+            )
         return tick.skip_message or [json.loads(request.tags[LANGUAGES_TAG]) for request in tick.run_requests]
 
 

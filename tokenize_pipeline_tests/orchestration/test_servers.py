@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -118,7 +119,7 @@ def test_a_backfill_of_two_languages_in_three_keeps_the_shared_tokenizer(trainin
             "runQueueConfig": {"maxConcurrentRuns": 1}
         }
         with urllib.request.urlopen(server.url) as page:
-            assert b'"telemetryEnabled": "false"' in page.read()
+            assert re.search(rb'"telemetryEnabled":\s*"?false', page.read())
     assert server.process.returncode == 0
 
 
@@ -147,7 +148,8 @@ def test_materializing_from_the_asset_graph_in_a_browser(training_lab):
     with ui(training_lab, stop=signal.SIGINT) as server, browser_page(server.url) as page:
         page.goto(f"{server.url}/asset-groups")
         page.get_by_role("button", name="Materialize all").click()
-        page.get_by_test_id("launch-button").click()
+        page.get_by_role("button", name="All", exact=True).click()
+        page.get_by_role("button", name="Launch").click()
         wait_for(lambda: all(training_lab.current(name).exists() for name in LANGUAGES), 300)
         wait_for(lambda: all(run["status"] == "SUCCESS" for run in server.runs()))
         page.goto(f"{server.url}/runs/{server.runs()[0]['runId']}")
@@ -167,7 +169,8 @@ def test_terminate_stops_a_run_and_its_workers(training_lab):
             "repositoryName": "__repository__",
         }
         tags = [{"key": "dagster/partition", "value": "en"}]
-        launch = "mutation($with: ExecutionParams!) { launchRun(executionParams: $with) { ... on LaunchRunSuccess { run { id } } } }"
+        launch = "mutation($with: ExecutionParams!) { launchRun(executionParams: $with) "
+        launch += "{ ... on LaunchRunSuccess { run { id } } } }"
         run_id = server.ask(launch, **{"with": {"selector": selector, "executionMetadata": {"tags": tags}}})["run"][
             "id"
         ]

@@ -47,7 +47,7 @@ def draw_sample(context: Context, languages: list[str], key: str) -> Manifest:
     total = sum(language["bytes"] for language in sample["languages"].values())
     if not total:
         strict = attempt(_survey, context, tasks, dataclasses.replace(rules, skip_bad=False), work)
-        advice = "Check `text_field`, `splits` and `sample.rate`, or load a tokenizer."
+        advice = "Text that is also in a held-out split is never used. Check `text_field`, `splits` and `sample.rate`."
         if isinstance(strict, PipelineError):  # All was skipped, and the first bad record says why.
             advice = str(strict).removesuffix(SKIP_ADVICE)
         raise PipelineError(f"There is no text in {first_few(languages)} to train a tokenizer on. {advice}")

@@ -1,0 +1,164 @@
+import gzip
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from tokenize_pipeline import load_config, run
+from tokenize_pipeline.cli.starter import starter_config
+from tokenize_pipeline_tests.corpus.test_readers import WRITERS
+from tokenize_pipeline_tests.lab import COMMAND, SAMPLE, Lab, jsonl, prose
+
+
+def command(folder, *arguments):
+    done = subprocess.run([*COMMAND, *arguments], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_json_describes_the_output_and_the_work(lab):
+    lab.write("raw/en/a.jsonl", ["one", "", "two", "two"])
+    first, second = (json.loads(lab.cli("run", "--json", "--set", "packing.deduplicate=true").stdout) for _ in range(2))
+    expected = {"documents": 2, "empty": 1, "rejected": 0, "duplicates": 1, "tokens": sum(map(len, lab.documents()))}
+    assert (
+        expected.items() <= first["languages"]["en"].items() and expected.items() <= second["languages"]["en"].items()
+    )
+    assert first["work"] == {"files_tokenized": 1, "tokenizers_trained": 0, "languages_packed": 1}
+    assert not any(second["work"].values())
+
+
+def test_the_closing_lines_load_the_output(lab):
+    lab.write("raw/en/a.jsonl", SAMPLE["en"])
+    printed = lab.set(output={"formats": ["huggingface", "parquet"]}).cli("run").stdout
+    assert "Engine: fastokens" in printed
+    blocks = printed.split("\nTo train on ")[1:]
+    assert len(blocks) == 2
+    for block in blocks:
+        names = {}
+        exec("\n".join(line.strip() for line in block.splitlines()[1:]), names)
+        assert names["rows"]["input_ids"][:] == lab.rows()
+        assert names["tokenizer"].eos_token_id == 2
+
+
+def test_a_terminal_gets_progress_bars(lab):
+    lab.write("raw/en/a.jsonl", prose(2000))
+    leader, follower = pty.openpty()
+    with lab.start("run", stderr=follower, env=os.environ | {"TERM": "xterm", "COLUMNS": "100"}) as process:
+        os.close(follower)
+        shown = b""
+        with pytest.raises(OSError):  # How a terminal says that it was closed.
+            while True:
+                shown += os.read(leader, 4096)
+    assert process.returncode == 0
+    assert all(word in shown for word in (b"Tokenizing", b"MB/s", b"0:00:0"))
+
+
+def test_no_config_is_needed(tmp_path, tiny_tokenizer):
+    (tmp_path / "a.txt").write_text("Just one file")
+    command(tmp_path, "run", "--input", "a.txt", "--tokenizer", str(tiny_tokenizer))
+    assert Lab(tmp_path).texts("default") == ["Just one file"]
+    assert "Just one file</s>" in command(tmp_path, "show")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "absent.yaml"], "There is no config at absent.yaml"),
+        (["run", "--language", "xx"], "There is no language xx. The languages are en"),
+        (["run", "--until", "shards"], "no asset 'shards'"),
+        (["run", "--workers", "0"], "at least 1"),
+        (["run", "--set", "tokenizer.load=./absent"], "no such path"),
+        (["run", "--set", "output.path=raw/en/a.jsonl/out"], "Not a directory"),
+        (["status", "--set", "packing.lenght=3"], "unknown setting"),
+        (["ui", "absent.yaml"], "no config"),
+        (["verify"], "Nothing is published"),
+        (["init", "raw"], "exists already"),
+    ],
+)
+def test_a_mistake_gives_a_short_message(lab, arguments, message):
+    lab.write("raw/en/a.jsonl", ["x"])
+    assert message in lab.cli(*arguments, code=1).stderr.partition("Error: ")[2]
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["run"], ["status"]])
+def test_with_nothing_to_do_nothing_heavy_is_imported(lab, arguments):
+    lab.write("raw/en/a.jsonl", ["x"])
+    lab.build()
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *COMMAND[1:], *arguments], cwd=lab.root, capture_output=True, text=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported and done.returncode == 0
+    assert not imported & {"dagster", "numpy", "pyarrow", "tokenizers", "fsspec"}
+
+
+def test_status_for_people(lab):
+    lab.write("raw/en/a.jsonl", ["x"])
+    lab.build()
+    lab.write("raw/en/[bold]b.jsonl", ["y"])
+    printed = lab.cli("status").stdout
+    assert "en/[bold]b.jsonl was added" in printed and "would tokenize 1 file" in printed and "is free" in printed
+
+
+@pytest.mark.parametrize("format", ["huggingface", "parquet", "fairseq", "llmc"])
+def test_show_names_the_source_of_each_document(lab, format):
+    lab.write("raw/en/a.jsonl", ["", "the \x1b[31m[red]ferry"])
+    lab.write("raw/en/b.csv", 'text\n\n"two\nlines"\n')
+    lab.set(output={"formats": [format]}, packing={"shuffle": False}).build()
+    lines = lab.cli("show", "--count", "2").stdout.splitlines()
+    lines = [line.partition(", tokens")[0] for line in lines if not line.startswith("===")]
+    assert lines == [
+        "--- en/a.jsonl, record 2",
+        "the \\x1b[31m[red]ferry</s>",
+        "--- en/b.csv, record 3",
+        "two",
+        "lines</s>",
+    ]
+
+
+RECORDS = [{"id": "n1", "meta": {"url": "x"}, "body": text} for text in SAMPLE["en"]]
+LAYOUTS = {
+    "language and split folders": (
+        {
+            f"d/{name}/{split}/0.jsonl": jsonl(prose(9, len(split)))
+            for name in ("en", "ru")
+            for split in ("train", "test")
+        },
+        [{"path": "d/{language}/{split}"}],
+    ),
+    "files named for splits": (
+        {f"d/{split}-0.parquet": WRITERS["a.parquet"](prose(9, len(split))) for split in ("train", "validation")},
+        [{"path": "d/{split}*"}],
+    ),
+    "files named for languages": (
+        {f"d/v1/{name}.json.gz": gzip.compress(jsonl(RECORDS)) for name in ("no", "pt-BR")},
+        [{"path": "d/*/{language}.*", "text_field": "body"}],
+    ),
+    "other folders": ({f"d/{name}/a.txt": b"text" for name in ("web", "books")}, [{"path": "d"}]),
+    "a long text file": ({"d/a.txt": b"one line\n" * 200_000}, [{"path": "d", "documents": "line"}]),
+    "two kinds": (
+        {
+            "d/a.csv": b"Export\nid;Content\n1;Some words, and more\n2;Others\n",
+            "d/b.json": json.dumps(RECORDS).encode(),
+        },
+        [
+            {"path": "d", "text_field": "Content", "exclude": ("*.json",)},
+            {"path": "d", "text_field": "body", "exclude": ("*.csv",)},
+        ],
+    ),
+    "one column": ({"d/a.csv": b'sentence\n"One, two"\nThree\n'}, [{"path": "d", "text_field": "sentence"}]),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_init_writes_a_config_that_runs(tmp_path, layout):
+    files, expected = LAYOUTS[layout]
+    for name, content in files.items():
+        Lab(tmp_path).write(name, content)
+    (tmp_path / "pipeline.yaml").write_text(starter_config(str(tmp_path / "d"), tmp_path, None)[0])
+    config = load_config(tmp_path)
+    assert [source.model_dump(exclude_defaults=True) for source in config.sources] == expected
+    assert all(found["documents"] for found in run(config).languages.values())
