@@ -166,6 +166,9 @@ def _local_pool(processes: int, threads: int) -> Executor:
         "TOKENIZERS_PARALLELISM": str(threads > 1).lower(),
         "OMP_NUM_THREADS": "1",
         "OPENBLAS_NUM_THREADS": "1",
+        # glibc would hand each batch's buffers back to the kernel, and fault them in again for the next.
+        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+        "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
         # Word caches are meant to grow, and loky would restart a worker for it.
         "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",
     }

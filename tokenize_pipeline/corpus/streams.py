@@ -104,14 +104,15 @@ def to_utf8(chunks: Chunks, encoding: str, by_line: bool) -> Chunks:
 
 def peek(chunks: Chunks, size: int) -> bytes:
     """Take at least `size` bytes, if there are that many."""
-    taken = b""
-    while len(taken) < size and (chunk := next(chunks, None)) is not None:
-        taken += chunk
-    return taken
+    taken = []
+    while size > 0 and (chunk := next(chunks, None)) is not None:
+        taken.append(chunk)
+        size -= len(chunk)
+    return b"".join(taken)
 
 
 def line_blocks(chunks: Chunks, limit: int) -> Iterator[bytes | None]:
-    """Blocks of whole lines, each ending in a line feed. None stands for one line longer than `limit`."""
+    """Blocks of whole lines. None stands for one line longer than `limit`."""
     pending: list[bytes] = []
     size, skipping = 0, False
     for chunk in chunks:
@@ -128,7 +129,12 @@ def line_blocks(chunks: Chunks, limit: int) -> Iterator[bytes | None]:
             yield block
         pending, size, skipping = [chunk[last_end:]], len(chunk) - last_end, False
     if size and not skipping:
-        yield b"".join([*pending, b"\n"])
+        yield b"".join(pending)
+
+
+def terminated(block: bytes) -> bytes:
+    """A file's last line may lack its line feed."""
+    return block if block.endswith(b"\n") else block + b"\n"
 
 
 def as_file(chunks: Chunks) -> IO[bytes]:

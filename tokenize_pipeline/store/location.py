@@ -21,6 +21,7 @@ import xxhash
 
 from tokenize_pipeline.errors import PipelineError
 
+_WRITE_THROUGH_BYTES = 8 << 20
 _USER_INFO = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@|(?<=https://)[^/\s]+@|(?<=http://)[^/\s]+@")
 _QUERY = re.compile(r"(https?://[^?\s]*)\?[^\s'\"]*")
 _SECRET_NAME = re.compile(r"(?i)key|secret|token|password|credential|auth|connection_string")
@@ -45,8 +46,9 @@ class Entry(NamedTuple):
 class Sink(io.RawIOBase):
     """A file being written, which keeps its size and checksum."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], write_through: bool = False) -> None:
         self._file = file
+        self._write_through = write_through and hasattr(os, "posix_fadvise")
         self.hash = xxhash.xxh3_128()
         self.size = 0
 
@@ -60,6 +62,9 @@ class Sink(io.RawIOBase):
         self.hash.update(data)
         written = self._file.write(data)
         self.size += written
+        if self._write_through and self.size % _WRITE_THROUGH_BYTES < written:
+            # Starts the disk early, and frees the page cache for the parts that are still to be read.
+            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         return written
 
     @property
@@ -187,7 +192,7 @@ class Location:
         temporary = f"{self.parent.url}/.{uuid.uuid4().hex}.tmp"
         try:
             with open(temporary, "wb") as file:
-                yield Sink(file)
+                yield Sink(file, write_through=durable)
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())

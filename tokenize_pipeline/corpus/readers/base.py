@@ -1,6 +1,7 @@
 """What every reader takes and gives."""
 
 import contextlib
+import io
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -49,10 +50,10 @@ class Input:
         return streams.to_utf8(self.chunks(), self.options.encoding, by_line)
 
     def numbered_lines(self, chunks: Chunks) -> Iterator[Batch]:
-        """Batches of lines without their line feeds."""
+        """Batches of lines, with their line ends."""
         limit = self.options.max_document_size
         for block in streams.line_blocks(chunks, limit):
-            lines: list[Any] = [self.too_large] if block is None else block.split(b"\n")[:-1]
+            lines: list[Any] = [self.too_large] if block is None else io.BytesIO(block).readlines()
             yield Batch(range(self.lines + 1, self.lines + 1 + len(lines)), lines)
             self.lines += len(lines)
 

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 from tokenize_pipeline.corpus.files import ReadOptions
 from tokenize_pipeline.corpus.readers.base import Bad, Batch, Input, missing_field
-from tokenize_pipeline.corpus.streams import Unreadable, line_blocks
+from tokenize_pipeline.corpus.streams import Unreadable, line_blocks, terminated
 
 MAX_TITLE_LINES = 20
+_QUOTE, _CR = b'"\r'
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 
 
@@ -50,7 +51,7 @@ def _take(blocks: Iterator[bytes | None], size: int, source: Input, line: int | 
     for block in blocks:
         if block is None:  # The line may be inside a quoted cell, so what follows it is unknown.
             raise Unreadable(source.too_large.reason, line)
-        taken.append(block)
+        taken.append(terminated(block))
         size -= len(block)
         if size <= 0:
             break
@@ -140,7 +141,7 @@ class _Rows:
                 continue
             if row := match(buffer, position):
                 end = row.end()
-                crlf = buffer[end - 2] == 13
+                crlf = buffer[end - 2] == _CR
                 texts.append(value(row[text], crlf))
                 if language:
                     languages.append(value(row[language], crlf).decode(errors="replace").strip())
@@ -160,8 +161,10 @@ class _Rows:
         return Batch(numbers, texts, languages if language else None), buffer[position:], line
 
     def _value(self, cell: bytes, crlf: bool) -> bytes:
-        if self._quotes and cell[-1:] == b'"' and (cell[0] == 34 or re.fullmatch(b" +" + _QUOTED, cell)):
-            cell = cell.lstrip(b" ")[1:-1].replace(b'""', b'"')
+        if self._quotes and cell[-1:] == b'"' and (cell[0] == _QUOTE or re.fullmatch(b" +" + _QUOTED, cell)):
+            cell = cell.lstrip(b" ")[1:-1]
+            if _QUOTE in cell:  # A search for one byte is many times quicker than `replace` finding nothing.
+                cell = cell.replace(b'""', b'"')
             # Where every line end is CRLF, in the cell as in the row, the file was converted as a whole.
             if crlf and b"\r" in cell and cell.count(b"\r\n") == cell.count(b"\n"):
                 return cell.replace(b"\r\n", b"\n")

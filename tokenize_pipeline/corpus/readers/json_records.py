@@ -11,10 +11,9 @@ import orjson
 
 from tokenize_pipeline.corpus.files import ReadOptions
 from tokenize_pipeline.corpus.readers.base import Bad, Batch, Input, missing_field
+from tokenize_pipeline.corpus.readers.json_arrays import TOO_DEEP, array_elements
 from tokenize_pipeline.corpus.streams import Chunks, Unreadable, peek
 
-_TOO_DEEP = "the JSON nests too deeply; the limit is 500 levels. Flatten the record"
-_SEPARATOR = re.compile(r"[ \t\r\n]*(?:([,\]])[ \t\r\n]*)?")
 _BLANK = object()
 
 
@@ -61,14 +60,14 @@ def _parse(line: bytes | Bad) -> Any:
         return orjson.loads(line)
     except orjson.JSONDecodeError as error:
         if "depth" in error.msg or "recursion" in error.msg:
-            return Bad(_TOO_DEEP)
+            return Bad(TOO_DEEP)
     try:
         # Python writes NaN and lone surrogates, which orjson refuses even in a field that is never read.
-        return json.loads(line.decode())
+        return json.loads(line.decode().rstrip("\r\n"))
     except UnicodeDecodeError:
         return line  # Reported as text in the wrong encoding.
     except RecursionError:
-        return Bad(_TOO_DEEP)
+        return Bad(TOO_DEEP)
     except ValueError as error:
         where = (
             f"{error.msg.removesuffix(' at')} at column {error.colno}"
@@ -112,54 +111,7 @@ def field_names(record: dict[str, Any]) -> list[str]:
 
 
 def _read_array(source: Input, chunks: Chunks) -> Iterator[Batch]:
-    """One element at a time, so the array may be larger than memory."""
-    texts = codecs.iterdecode(chunks, "utf-8", "surrogateescape")
-    scan, separator = json.JSONDecoder().raw_decode, _SEPARATOR.match
-    buffer = next(texts)
-    position = buffer.index("[") + 1
-    line, count, closed = 1, 0, False
-    while not closed:
-        values, problem = [], None
-        position = len(buffer) - len(buffer[position:].lstrip())
-        if not count and buffer.startswith("]", position):
-            position += 1
-            break
-        try:
-            while not closed:
-                value, end = scan(buffer, position)
-                after = separator(buffer, end)
-                if not after or not after[1]:
-                    raise json.JSONDecodeError("Expecting a comma", buffer, after.end() if after else end)
-                values.append(value)
-                position, closed = after.end(), after[1] == "]"
-        except json.JSONDecodeError as error:
-            problem = error
-        except (RecursionError, ValueError) as error:
-            reason = _TOO_DEEP if isinstance(error, RecursionError) else str(error)
-            raise Unreadable(reason, line + buffer.count("\n", 0, position)) from None
+    count = 0
+    for values in array_elements(chunks, source.options):
         yield _pick(range(count + 1, count + 1 + len(values)), values, source.options)
         count += len(values)
-        if problem:
-            # Only a fault at the very end can be an element that the buffer cuts short.
-            cut_short = problem.msg.startswith("Unterminated") or problem.pos > len(buffer) - 16
-            if cut_short and len(buffer) - position > source.options.max_document_size:
-                raise Unreadable(source.too_large.reason, line + buffer.count("\n", 0, position))
-            more = _take(texts, len(buffer) - position) if cut_short else ""
-            if not more:
-                reason = f"invalid JSON ({problem.msg.removesuffix(' at')}). Mend it, or fetch a cut-off file again"
-                raise Unreadable(reason, line + problem.lineno - 1)
-            line += buffer.count("\n", 0, position)
-            buffer, position = buffer[position:] + more, 0
-    if buffer[position:].strip() or any(text.strip() for text in texts):
-        raise Unreadable("there is more after the end of the JSON array. For JSON Lines, set `format: jsonl`")
-
-
-def _take(texts: Iterator[str], size: int) -> str:
-    """At least as much again, so that a long element is scanned only a few times."""
-    taken = []
-    for text in texts:
-        taken.append(text)
-        size -= len(text)
-        if size <= 0:
-            break
-    return "".join(taken)

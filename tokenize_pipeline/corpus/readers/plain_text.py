@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tokenize_pipeline.corpus.readers.base import Batch, Input
-from tokenize_pipeline.corpus.streams import CHUNK_BYTES, Unreadable, as_file, line_blocks, peek
+from tokenize_pipeline.corpus.streams import CHUNK_BYTES, Unreadable, as_file, line_blocks, peek, terminated
 
 _BLANK_LINES = re.compile(rb"(\n(?:[ \t]*\n)+)")
 
@@ -35,7 +35,9 @@ def _whole(source: Input) -> Iterator[Batch]:
 
 def _lines(source: Input) -> Iterator[Batch]:
     for numbers, lines, *_ in source.numbered_lines(source.utf8()):
-        yield Batch(numbers, [line.removesuffix(b"\r") for line in lines] if isinstance(lines[0], bytes) else lines)
+        if isinstance(lines[0], bytes):
+            lines = [line.removesuffix(b"\n").removesuffix(b"\r") for line in lines]
+        yield Batch(numbers, lines)
 
 
 def _paragraphs(source: Input) -> Iterator[Batch]:
@@ -45,7 +47,7 @@ def _paragraphs(source: Input) -> Iterator[Batch]:
     size, start, line = 0, 1, 1
     for block in itertools.chain(line_blocks(source.utf8(), limit), [b"\n"]):
         # With the line feed before it, a blank line at the start of a block is found too.
-        first, *rest = _BLANK_LINES.split(b"\n" + _unix(block)) if block else [b"\n\n"]
+        first, *rest = _BLANK_LINES.split(b"\n" + _unix(terminated(block))) if block else [b"\n\n"]
         numbers: list[int] = []
         texts: list[Any] = []
         start = start if size else line
@@ -71,19 +73,7 @@ def read_raw_lines(source: Input) -> Iterator[Batch]:
     head = peek(chunks, 4096)
     if re.match(rb'\s*\{\s*"', head):
         raise Unreadable("it holds JSON, but its name does not say so. Set `format: jsonl`")
-    last = b"\n"
-
-    def remember_end() -> Iterator[bytes]:
-        nonlocal last
-        for chunk in itertools.chain([head], chunks):
-            yield chunk
-            last = chunk[-1:] or last
-        ended.append(True)
-
-    ended: list[bool] = []
-    for numbers, lines, *_ in source.numbered_lines(remember_end()):
-        unterminated = ended and last != b"\n"
-        yield Batch(numbers, lines if unterminated or not isinstance(lines[0], bytes) else [t + b"\n" for t in lines])
+    return source.numbered_lines(itertools.chain([head], chunks))
 
 
 def read_length_prefixed(source: Input) -> Iterator[Batch]:
