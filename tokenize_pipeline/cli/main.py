@@ -1,6 +1,8 @@
 """The commands and their options."""
 
+import atexit
 import contextlib
+import gc as collector
 import os
 import shlex
 import signal
@@ -258,6 +260,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, _interrupt)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
         signal.signal(signal.SIGHUP, _interrupt)
+    # Imports and listings make many lasting objects, which the collector would walk again and again, and at exit.
+    collector.set_threshold(100_000)
+    atexit.register(collector.freeze)
     try:
         app(prog_name="tokenize-pipeline")
     except (PipelineError, OSError) as error:

@@ -1,5 +1,6 @@
 """One pool of workers for all stages and languages of a run."""
 
+import gc
 import os
 import signal
 import sys
@@ -178,6 +179,7 @@ def _local_pool(processes: int, threads: int) -> Executor:
 def _follow_driver(driver: int) -> None:
     """Leave Ctrl-C to the driver, and exit if it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(100_000)  # Parsed records hold no cycles, so looking for some is wasted.
 
     def watch() -> None:
         while os.getppid() == driver:

@@ -7,18 +7,16 @@ from tokenize_pipeline.corpus.draws import scramble
 
 def copy_numbers(hashes: np.ndarray, later: np.ndarray | None = None) -> np.ndarray:
     """0 for the first document with each text, 1 for the second, and so on. Those marked `later` count last."""
-    halves = hashes[:, 0]
-    ordered = np.sort(halves)
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    halves = np.ascontiguousarray(hashes[:, 0])
+    order = np.argsort(halves)
+    same = np.diff(halves[order]) == 0
     numbers = np.zeros(len(hashes), np.uint32)
-    if len(repeated):
-        order = np.argsort(halves)
-        same = halves[order[1:]] == halves[order[:-1]]
+    if same.any():
         suspects = np.sort(order[np.append(same, False) | np.append(False, same)])
         keys = [] if later is None else [later[suspects]]
         suspects = suspects[np.lexsort([*keys, hashes[suspects, 1], halves[suspects]])]
         positions = np.arange(len(suspects))
-        is_first = np.append(True, (hashes[suspects[1:]] != hashes[suspects[:-1]]).any(axis=1))
+        is_first = np.append(True, (np.diff(halves[suspects]) | np.diff(hashes[suspects, 1])) != 0)
         numbers[suspects] = positions - np.maximum.accumulate(positions * is_first)
     return numbers
 

@@ -26,8 +26,12 @@ class Ranges:
     lengths: np.ndarray
 
     def __getitem__(self, chosen: slice | np.ndarray) -> "Ranges":
-        used, files = np.unique(self.files[chosen], return_inverse=True)
-        return Ranges([self.places[n] for n in used], files.astype(np.int32), self.starts[chosen], self.lengths[chosen])
+        """With only the places that it uses, since it travels to a worker."""
+        files = self.files[chosen]
+        used = np.bincount(files) > 0
+        renumbered = (np.cumsum(used) - 1).astype(np.min_scalar_type(used.sum()))[files]
+        places = [self.places[n] for n in np.flatnonzero(used)]
+        return Ranges(places, renumbered, self.starts[chosen], self.lengths[chosen])
 
     def by_file(self) -> Iterator[tuple[Location, np.ndarray]]:
         order = np.argsort(self.files, kind="stable")

@@ -116,12 +116,19 @@ class Encoder:
         ids, bounds = np.frombuffer(id_bytes, "<u4"), np.frombuffer(offset_bytes, "<i8")
         if not declined:
             return ids, np.diff(bounds)
-        more_ids, more_lengths = self._by_reference([texts[n] for n in declined])
+        more_ids, more_lengths = self._in_pieces([texts[n] for n in declined], form)
         places = np.array(declined) - np.arange(len(declined))
         return (
             np.insert(ids, np.repeat(bounds[places], more_lengths), more_ids),
             np.insert(np.diff(bounds), places, more_lengths),
         )
+
+    def _in_pieces(self, texts: list[str], form: FastForm) -> Encoded:
+        cut = list(map(form.pieces, texts))
+        if all(len(pieces) == 1 for pieces in cut):
+            return self._by_reference(texts)
+        ids, lengths = self._by_both([piece for pieces in cut for piece in pieces], form)
+        return ids, np.diff(offsets(lengths)[offsets(np.array(list(map(len, cut))))])
 
     def _spot_check(self, texts: list[str], ids: np.ndarray, lengths: np.ndarray, form: FastForm) -> None:
         self._unchecked += sum(map(len, texts)) * CHECKED_SHARE

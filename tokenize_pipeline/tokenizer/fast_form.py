@@ -3,6 +3,7 @@
 Only forms that the tests compare with the reference pass. Everything else runs on `tokenizers`.
 """
 
+import itertools
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -11,6 +12,9 @@ from typing import Any
 from tokenize_pipeline.tokenizer import patterns
 from tokenize_pipeline.tokenizer.vocabulary import Spec, steps
 
+PIECE_CHARACTERS = 1000
+# Every compared pattern cuts there, whatever stands further left or right.
+_BETWEEN_WORDS = re.compile(r"(?<=[A-Za-z.,;]) (?=[A-Za-zА-я])")
 _COMPARED_PATTERNS = (patterns.GPT2, patterns.LLAMA3, patterns.QWEN2, patterns.O200K)
 _UNICODE_FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 _BYTES_ONLY = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
@@ -33,6 +37,7 @@ class FastForm:
     prefixed: tuple[str, ...] = ()
     risky_spellings: re.Pattern[str] | None = None
     normalizes_texts: bool = False  # Whether a text may be normalized first, or must go to the reference.
+    cuttable: bool = False  # Whether a text's ids are those of its `pieces`, end to end.
 
     def declined(self, texts: list[str]) -> list[int]:
         """The positions of the texts that the reference must encode."""
@@ -43,6 +48,13 @@ class FastForm:
         if self.risky_spellings:
             found.update(n for n, text in enumerate(texts) if self.risky_spellings.search(text))
         return sorted(found)
+
+    def pieces(self, text: str) -> list[str]:
+        """So that one disputed character does not send a whole book to the reference."""
+        cuts = [0]
+        while self.cuttable and (gap := _BETWEEN_WORDS.search(text, cuts[-1] + PIECE_CHARACTERS)):
+            cuts.append(gap.start())
+        return [text[start:end] for start, end in itertools.pairwise([*cuts, len(text)])]
 
     def with_prefix(self, texts: list[str]) -> list[str]:
         if not self.prefix:
@@ -78,6 +90,12 @@ def fast_form(spec: Spec, parse_special_tokens: bool) -> FastForm:
         # fastokens finds a token such as <s> or <0x41> in plain text if one of its characters is no token itself.
         characters = {token for token in model["vocab"] if len(token) == 1}
         risky += [token for token in model["vocab"] if not characters.issuperset(token)]
+    form.cuttable = (
+        not model.get("byte_fallback")
+        and all(step["type"] == "Lowercase" for step in normalizers)
+        and not any(token["lstrip"] or token["rstrip"] or token["single_word"] for token in matched)
+        and not (matched and any(re.search(r"\S | \S|^ $", token["content"]) for token in spec["added_tokens"]))
+    )
     if risky:
         form.risky_spellings = re.compile("|".join(re.escape(text).replace("▁", "[ ▁]") for text in risky))
     return form

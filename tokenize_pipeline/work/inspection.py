@@ -9,7 +9,7 @@ from tokenize_pipeline.store.arrays import offsets
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.parts import PartIndex, id_type, read_index
 from tokenize_pipeline.tokenizer.quality import count_words
-from tokenize_pipeline.work.tokenizers import EncoderSpec, open_encoders
+from tokenize_pipeline.work.tokenizers import EncoderSpec, open_decoder
 
 _COUNTED_TOKENS = 1_000_000
 _DECODED_TOKENS = 10_000
@@ -32,7 +32,7 @@ def inspect_part(task: tuple[Location, EncoderSpec, int | None, bool]) -> dict[s
     count = max(1, int(np.searchsorted(bounds[1:], _DECODED_TOKENS)))
     whole = bool(bounds[count] <= _LONGEST_DECODED)
     pieces = np.split(ids[: bounds[count] if whole else _DECODED_TOKENS], bounds[1:count])
-    decode = open_encoders({spec})[spec].reference.decode
+    decode = open_decoder(spec).decode
     texts = [decode(piece.tolist(), skip_special_tokens=False) for piece in pieces]
     checked = len(texts) if expect_round_trip and whole else 0
     hashes = hash_contents([text.encode() for text in texts[:checked]])

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tokenizers import Tokenizer
 
 from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.names import REFERENCE_ENGINE
 from tokenize_pipeline.store.keys import checksum, hash_value
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import Manifest
@@ -40,6 +41,12 @@ def open_encoders(specs: set[EncoderSpec]) -> dict[EncoderSpec, Encoder]:
                 raise PipelineError(f"{spec.file} was changed during the run. Run again to rebuild it.")
             _open[spec] = Encoder(text, spec.engine, spec.parse_special_tokens)
         return dict(_open)
+
+
+def open_decoder(spec: EncoderSpec) -> Tokenizer:
+    """A worker that has not encoded need not load the fast engine for this."""
+    spec = spec if spec in _open else spec._replace(engine=REFERENCE_ENGINE)
+    return open_encoders({spec})[spec].reference
 
 
 def train(task: tuple["Settings", int, Location, Manifest, Location]) -> tuple[Manifest, list[str]]:

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import AddedToken, Tokenizer
 
-from tokenize_pipeline.tokenizer import patterns
+from tokenize_pipeline.tokenizer import fast_form, patterns
 from tokenize_pipeline.tokenizer.encode import Encoder, choose_engine
 from tokenize_pipeline.tokenizer.fast_form import FastForm
 from tokenize_pipeline.tokenizer.sentencepiece_model import convert_sentencepiece
@@ -109,9 +109,11 @@ def assert_same(encoder, reference, texts):
 @settings(max_examples=30)
 @given(st.lists(TEXTS, min_size=1, max_size=30))
 def test_random_texts(engines, form, texts):
-    for added in ADDED:
-        for parse in (False, True):
-            assert_same(*engines(form, added, parse), texts)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fast_form, "PIECE_CHARACTERS", 1)
+        for added in ADDED:
+            for parse in (False, True):
+                assert_same(*engines(form, added, parse), [*texts, "ſ" + "y the".join(texts), ". а".join(texts) + "ſ"])
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The trainers' packages pin other versions than ours, so they get an environment of their own.
+TRAINERS := .venv-trainers
+
+.PHONY: sample test lint test-wheel test-trainers test-faults benchmark
+
+sample: .venv/.installed
+	$(BIN)/tokenize-pipeline run data/pipeline.yaml
+
+test: .venv/.installed-test
+	$(BIN)/pytest -n 2 --dist worksteal
+
+lint: .venv/.installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test-wheel: .venv/.installed-test
+	$(BIN)/pytest -m wheel
+
+test-trainers: .venv/.installed-test $(TRAINERS)/.installed
+	$(BIN)/pytest -m trainers
+
+test-faults: .venv/.installed-test
+	$(BIN)/pytest -n 2 -k "kill_at_any_moment or fuzzing" --kills 100 --fuzz-rounds 10000
+
+benchmark: .venv/.installed
+	$(BIN)/python -m benchmarks $(CORPUS) $(CASES)
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.installed-test: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[test]"
+	touch $@ .venv/.installed
+
+$(TRAINERS)/.installed: Makefile
+	$(PYTHON) -m venv $(TRAINERS)
+	$(TRAINERS)/bin/pip install --quiet torch==2.13.0 megatron-core==0.16.1 datatrove==0.10.1 ai2-olmo-core==3.0.0
+	touch $@

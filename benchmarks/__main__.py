@@ -1,0 +1,36 @@
+"""python -m benchmarks CORPUS [CASE ...], where CORPUS holds <language>/*.jsonl with a field `text`."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import against_peers, own_costs
+from benchmarks.inputs import Inputs
+
+CASES = {
+    case.__name__: case
+    for case in (
+        against_peers.megatron,
+        against_peers.huggingface,
+        against_peers.training,
+        against_peers.families,
+        own_costs.reruns,
+        own_costs.readers,
+        own_costs.shapes,
+        own_costs.packing,
+        own_costs.scale,
+    )
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("corpus", type=Path)
+parser.add_argument("cases", nargs="*", help=f"Default: all of {', '.join(CASES)}.")
+arguments = parser.parse_args()
+if unknown := set(arguments.cases) - set(CASES):
+    parser.error(f"there is no case {min(unknown)}")
+with tempfile.TemporaryDirectory() as work:
+    inputs = Inputs(arguments.corpus.resolve(), Path(work))
+    for name in arguments.cases or CASES:
+        print(f"# {name}", flush=True)
+        for line in CASES[name](inputs):
+            print(line, flush=True)

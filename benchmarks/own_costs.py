@@ -1,0 +1,139 @@
+"""Our own paths against each other: reruns, workers, readers, shapes of corpus, strategies and formats."""
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+
+import numpy as np
+
+from benchmarks.against_peers import MEGATRON
+from benchmarks.corpora import every_format, size_of, write_corpus
+from benchmarks.inputs import Inputs, hub_tokenizer
+from benchmarks.timing import PIPELINE, Entrant, clear, median_seconds, ours, race
+from tokenize_pipeline.config.models import Packing
+from tokenize_pipeline.corpus.documents import PartReader
+from tokenize_pipeline.corpus.files import ReadOptions, SourceFile, kind_of
+from tokenize_pipeline.packing.strategies import pack
+from tokenize_pipeline.store.location import Location
+
+
+def cost(entrant: Entrant) -> str:
+    return f"{entrant.seconds:.2f} s, {entrant.megabytes:.0f} MB"
+
+
+def reruns(inputs: Inputs) -> Iterator[str]:
+    work, settings = inputs.work, {"tokenizer": {"load": str(inputs.gpt2)}, "output": MEGATRON}
+    corpus = shutil.copytree(inputs.corpus, work / "edited")
+    file, folder = min((corpus / inputs.largest).iterdir()), work / "whole"
+
+    def edit() -> None:
+        with file.open("a") as lines:
+            lines.write(json.dumps({"text": os.urandom(8).hex()}) + "\n")
+
+    (work / "tiny/en").mkdir(parents=True)
+    (work / "tiny/en/a.txt").write_text("One document.")
+    start_up = ours(work / "start", work / "tiny", **settings)
+    one, first = ours(work / "single", corpus, "--workers", "1", **settings), ours(folder, corpus, **settings)
+    changed = Entrant(first.commands, edit)
+    python = Entrant(
+        [[sys.executable, "-c", f"import tokenize_pipeline; tokenize_pipeline.run({str(folder)!r})"]], first.prepare
+    )
+    race(start_up, one, python, first, changed)
+    yield f"start-up (one document): {cost(start_up)}; first build: {cost(first)}; from Python: {cost(python)}"
+    share = (changed.seconds - start_up.seconds) / (first.seconds - start_up.seconds)
+    yield f"one file changed: {cost(changed)}; beyond start-up, {share:.2f} of a first build"
+    yield f"all workers against one: {one.seconds / first.seconds:.2f} times ({cost(one)})"
+    quick = {
+        "import dagster": [sys.executable, "-c", "import dagster"],
+        "nothing changed": [PIPELINE, "run", folder],
+        "status": [PIPELINE, "status", folder],
+        "--help": [PIPELINE, "--help"],
+    }
+    race(*(entrants := [Entrant([command]) for command in quick.values()]), repeats=9)
+    yield "; ".join(f"{name}: {entrant.seconds:.2f} s" for name, entrant in zip(quick, entrants, strict=True))
+    clear(corpus, work / "single")
+
+
+def readers(inputs: Inputs) -> Iterator[str]:
+    """On one core, in this process: reading, checking and hashing, without encoding."""
+    for name, content in every_format([text for texts in inputs.mixed_texts().values() for text in texts]):
+        place = Location(str(inputs.work / name))
+        entry = place.write(content) and place.stat()
+        options = ReadOptions(kind_of(name), documents=name.removesuffix(".txt"))
+        parts, sizes = SourceFile(place, 0, name, entry, options, "en", None).parts(), []
+
+        def read() -> None:
+            sizes.append(sum(batch.sizes.sum() for part in parts for batch in PartReader(part, False)))  # noqa: B023
+
+        seconds = median_seconds(read)
+        yield f"{name}: {sizes[0] / seconds / 1e6:.0f} MB/s"
+        place.remove()
+
+
+def shapes(inputs: Inputs) -> Iterator[str]:
+    by_language = inputs.mixed_texts()
+    texts = [text for found in by_language.values() for text in found]
+    unspaced = [text for name in ("zh", "ja") for text in by_language.get(name, [])]
+    cases = {
+        "one huge file": (texts, float("inf")),
+        "one-line documents": ([line for text in texts for line in text.split("\n") if line.strip()], 32e6),
+        "book-length documents": (["\n".join(texts[n::40]) for n in range(40)], 32e6),
+        "Chinese and Japanese": ([f"{n} {text}" for n in range(8) for text in unspaced], 32e6),
+        "5,000 files": ([text[:2000] for text in texts[::40][:5000]], 1),
+        "50,000 files": ([f"{n} {text[:2000]}" for n in range(10) for text in texts[::40][:5000]], 1),
+    }
+    for name, (documents, file_bytes) in cases.items():
+        corpus = write_corpus(inputs.work / "shape", {"en": documents}, file_bytes)
+        first = ours(inputs.work / "whole", corpus, tokenizer={"load": str(inputs.gpt2)})
+        race(first, again := Entrant(first.commands))
+        yield f"{name} ({size_of(corpus) / 1e6:.0f} MB, {len(documents):,} documents): {cost(first)}; unchanged {again.seconds:.2f} s"
+        clear(corpus)
+
+
+def packing(inputs: Inputs) -> Iterator[str]:
+    """Repacking from a warm cache, start-up included."""
+    folder, tokenizer = inputs.work / "packing", {"load": str(hub_tokenizer("FacebookAI/roberta-base"))}
+    cases = {
+        name: {"packing": {"strategy": name}} for name in ("concat", "chunk", "best_fit", "documents", "sentences")
+    }
+    cases["sentences"]["sources"] = [{"path": f"{inputs.mixed}/{{language}}", "segments": "line"}]
+    cases["deduplicate"] = {"packing": {"deduplicate": True}}
+    cases |= {
+        name: {"output": {"formats": [name]}} for name in ("parquet", "fairseq", "megatron", "nanotron", "llmc", "raw")
+    }
+    for name, settings in cases.items():
+        entrant = ours(folder, inputs.mixed, tokenizer=tokenizer, **settings)
+        race(Entrant(entrant.commands), repeats=1)
+        race(again := Entrant(entrant.commands, lambda: clear(folder / "out")))
+        yield f"{name}: {cost(again)}"
+    fitted = ours(
+        inputs.work / "whole", inputs.corpus, tokenizer={"load": str(inputs.gpt2)}, packing={"strategy": "best_fit"}
+    )
+    race(fitted, repeats=1)
+    counts = [
+        json.loads(file.read_text())["counts"] for file in (inputs.work / "whole/out").glob("*/current/manifest.json")
+    ]
+    yield f"best_fit on the whole corpus wastes {1 - sum(c['tokens'] for c in counts) / sum(c['room'] for c in counts):.4%}"
+    lengths = np.random.default_rng(0).lognormal(6, 1.2, 1_000_000).astype(np.int64) + 1
+    yield f"best_fit plans a million documents in {median_seconds(lambda: pack(lengths, Packing(strategy='best_fit'))):.1f} s"
+
+
+def scale(inputs: Inputs) -> Iterator[str]:
+    """The corpus, and ten copies of it whose texts all differ. It needs five times their size in disk."""
+    large = inputs.work / "tenfold"
+    for file in inputs.corpus.glob("*/*.jsonl"):
+        (large / file.parent.name).mkdir(parents=True, exist_ok=True)
+        content = file.read_bytes().replace(b'"text":"', b'"text": "')
+        for copy in range(10):
+            (large / file.parent.name / f"{copy}-{file.name}").write_bytes(
+                content.replace(b'"text": "', b'"text": "%d ' % copy)
+            )
+    for corpus in (inputs.corpus, large):
+        race(
+            entrant := ours(inputs.work / "whole", corpus, tokenizer={"load": str(inputs.gpt2)}, output=MEGATRON),
+            repeats=1,
+        )
+        yield f"{size_of(corpus) / 1e9:.1f} GB: {cost(entrant)}"
+    clear(large, inputs.work / "whole")
