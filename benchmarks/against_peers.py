@@ -106,7 +106,8 @@ def training(inputs: Inputs) -> Iterator[str]:
     # datatrove reads <s> and </s> in a text as control tokens.
     same = agreement(our_documents(work / "trained"), theirs, must_agree=False)
     total = trainer.seconds + datatrove.seconds
-    yield f"sample, train and build: {total / mine.seconds:.2f} times: {mine.seconds:.1f} s against {total:.1f} s; {same}"
+    times = f"{total / mine.seconds:.2f} times: {mine.seconds:.1f} s against {total:.1f} s"
+    yield f"sample, train and build: {times}; {same}"
 
 
 def families(inputs: Inputs) -> Iterator[str]:

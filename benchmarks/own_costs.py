@@ -88,7 +88,8 @@ def shapes(inputs: Inputs) -> Iterator[str]:
         corpus = write_corpus(inputs.work / "shape", {"en": documents}, file_bytes)
         first = ours(inputs.work / "whole", corpus, tokenizer={"load": str(inputs.gpt2)})
         race(first, again := Entrant(first.commands))
-        yield f"{name} ({size_of(corpus) / 1e6:.0f} MB, {len(documents):,} documents): {cost(first)}; unchanged {again.seconds:.2f} s"
+        size = f"{size_of(corpus) / 1e6:.0f} MB, {len(documents):,} documents"
+        yield f"{name} ({size}): {cost(first)}; unchanged {again.seconds:.2f} s"
         clear(corpus)
 
 
@@ -115,9 +116,11 @@ def packing(inputs: Inputs) -> Iterator[str]:
     counts = [
         json.loads(file.read_text())["counts"] for file in (inputs.work / "whole/out").glob("*/current/manifest.json")
     ]
-    yield f"best_fit on the whole corpus wastes {1 - sum(c['tokens'] for c in counts) / sum(c['room'] for c in counts):.4%}"
+    tokens, room = (sum(found[name] for found in counts) for name in ("tokens", "room"))
+    yield f"best_fit on the whole corpus wastes {1 - tokens / room:.4%}"
     lengths = np.random.default_rng(0).lognormal(6, 1.2, 1_000_000).astype(np.int64) + 1
-    yield f"best_fit plans a million documents in {median_seconds(lambda: pack(lengths, Packing(strategy='best_fit'))):.1f} s"
+    seconds = median_seconds(lambda: pack(lengths, Packing(strategy="best_fit")))
+    yield f"best_fit plans a million documents in {seconds:.1f} s"
 
 
 def scale(inputs: Inputs) -> Iterator[str]:

@@ -139,7 +139,7 @@ def _result(build: Build, run_id: str | None) -> RunResult:
     context = build.context
     result = RunResult({}, context.work, {}, context.notes, 0, run_id)
     for language in context.languages:
-        outcomes = {asset: done[language] for asset, done in build.done.items()}
+        outcomes = {asset: done[language] for asset, done in list(build.done.items())}
         if error := next((outcome.error for outcome in outcomes.values() if outcome.error), None):
             result.errors[language] = error
             continue

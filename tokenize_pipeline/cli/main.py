@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import gc as collector
+import io
 import os
 import shlex
 import signal
@@ -254,6 +255,8 @@ def _interrupt(*_: object) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Corpus text, in a locale that lacks its letters.
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     # A shell starts a background job with SIGINT ignored, and Dagster's servers would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,12 +1,11 @@
 """Printing. Users' text is never read as markup, and its control characters never reach the terminal."""
 
+import json
 import re
 import sys
 import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
-
-import orjson
 
 from tokenize_pipeline.progress import Progress
 from tokenize_pipeline.quantities import human_bytes
@@ -30,7 +29,7 @@ def warn(text: str) -> None:
 
 
 def print_json(value: Any) -> None:
-    print(orjson.dumps(value, option=orjson.OPT_INDENT_2).decode())
+    print(json.dumps(value, indent=2))
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]], left: int = 1) -> None:

@@ -1,6 +1,8 @@
 """A Dask cluster, checked before any work is sent to it."""
 
-import logging
+import functools
+import importlib
+import signal
 import time
 import uuid
 from collections.abc import Callable
@@ -11,22 +13,39 @@ from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.store.location import Location, redact
 
 if TYPE_CHECKING:
+    from tokenize_pipeline.compute.slurm import SlurmJobs
     from tokenize_pipeline.config.models import Compute
 
 CONNECT_SECONDS = 15
-# A scheduler that is already running should have workers. Slurm's may queue for as long as it likes.
+# A scheduler that is already running should have workers.
 WORKERLESS_SECONDS = 120
 _POLL_SECONDS = 2
+
+
+def import_dask(settings: "Compute") -> None:
+    """Call this on the main thread, where alone dask-jobqueue can be imported."""
+    try:
+        importlib.import_module("distributed") if isinstance(settings.cluster, str) else _slurm_jobs()
+    except ImportError:
+        raise PipelineError('`compute.cluster` needs Dask. In the checkout, run: pip install ".[cluster]"') from None
+
+
+@functools.cache
+def _slurm_jobs() -> "type[SlurmJobs]":
+    handler = signal.getsignal(signal.SIGINT)
+    from tokenize_pipeline.compute.slurm import SlurmJobs
+
+    signal.signal(signal.SIGINT, handler)  # dask-jobqueue's own would exit with success on Ctrl-C.
+    return SlurmJobs
 
 
 class Cluster:
     def __init__(self, settings: "Compute", storage: list[Location], check_open: Callable[[], None]) -> None:
         """`storage` holds the folders that workers write to and the files that they must be able to read."""
-        try:
-            import distributed
-        except ImportError:
-            raise _missing_extra() from None
-        self._jobs = None if isinstance(settings.cluster, str) else _start_slurm(settings.cluster)
+        import distributed
+
+        assert settings.cluster
+        self._jobs = None if isinstance(settings.cluster, str) else _slurm_jobs()(settings.cluster)
         self._name = "Slurm" if self._jobs else redact(str(settings.cluster))
         self._storage = storage
         self._checked: set[str] = set()
@@ -35,7 +54,7 @@ class Cluster:
         self._last_worker_seen = time.monotonic()
         try:
             self._client = distributed.Client(
-                self._jobs or settings.cluster, timeout=CONNECT_SECONDS, set_as_default=False
+                self._jobs.cluster if self._jobs else settings.cluster, timeout=CONNECT_SECONDS, set_as_default=False
             )
         except (OSError, ValueError):
             raise PipelineError(f"No Dask scheduler answers at {self._name}. Check `compute.cluster`.") from None
@@ -68,6 +87,8 @@ class Cluster:
             self._checked.update(new)
         if threads:
             self._slots, self._last_worker_seen = sum(threads.values()), time.monotonic()
+        elif self._jobs and self._jobs.have_ended():
+            raise PipelineError("The Slurm jobs have ended. Their slurm-*.out files say why; the next run resumes.")
         elif not self._jobs and time.monotonic() - self._last_worker_seen > WORKERLESS_SECONDS:
             raise PipelineError(f"The Dask scheduler at {self._name} has no workers. Start some and run again.")
 
@@ -133,29 +154,3 @@ def _first_unseen(probes: dict[Location, Location]) -> str | None:
         except (PipelineError, OSError) as error:
             return f"{place} ({error})"
     return None
-
-
-def _start_slurm(settings: Any) -> Any:
-    try:
-        from dask_jobqueue import SLURMCluster
-    except ImportError:
-        raise _missing_extra() from None
-    options = {"silence_logs": logging.ERROR, **settings.slurm}
-    # The fast engine holds Python's lock, so each core needs a process. Dask's dashboard has no login.
-    options.setdefault("processes", options.get("cores"))
-    options["scheduler_options"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"} | options.get(
-        "scheduler_options", {}
-    )
-    threads = ["export FASTOKENS_BPE_THREADS=1"]
-    options["job_script_prologue"] = threads + list(options.get("job_script_prologue", []))
-    try:
-        cluster = SLURMCluster(**options)
-        cluster.scale(jobs=settings.jobs)
-        cluster.sync(cluster._correct_state)  # Submits now, so that a refusal is raised and not only logged.
-    except (ValueError, TypeError, RuntimeError, OSError) as error:
-        raise PipelineError(f"Slurm did not take the jobs: {error}\nCheck `compute.cluster.slurm`.") from None
-    return cluster
-
-
-def _missing_extra() -> PipelineError:
-    return PipelineError('`compute.cluster` needs Dask. In the project\'s checkout, run: pip install ".[cluster]"')

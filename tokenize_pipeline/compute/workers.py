@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Executor, Future, wait
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from tokenize_pipeline.compute.cluster import Cluster, import_dask
 from tokenize_pipeline.errors import PipelineError, attempt, out_of_memory
 
 if TYPE_CHECKING:
-    from tokenize_pipeline.compute.cluster import Cluster
     from tokenize_pipeline.config.models import Compute
     from tokenize_pipeline.store.location import Location
 
@@ -32,13 +32,18 @@ class Stopped(PipelineError):
 class Workers:
     """Starts nothing until there is enough work for it."""
 
-    def __init__(self, settings: "Compute", storage: "list[Location]") -> None:
+    def __init__(self, settings: "Compute", storage: "list[Location]", say: Callable[[str], None]) -> None:
         self._settings = settings
         self._storage = storage
+        self._say = say
         self._pools: dict[bool, Executor] = {}
         self._cluster: Cluster | None = None
+        self._refusal: PipelineError | None = None
+        self._slots = 1
         self._lock = threading.Lock()
         self._closed = False
+        if settings.cluster:
+            import_dask(settings)
 
     @property
     def count(self) -> int:
@@ -105,13 +110,17 @@ class Workers:
         if self._closed:
             raise Stopped
 
-    def _connect(self) -> "Cluster":
-        from tokenize_pipeline.compute.cluster import Cluster
-
+    def _connect(self) -> Cluster:
         with self._lock:
             self._check_open()
+            if self._cluster is None and self._refusal is None:
+                self._say("Waiting for the cluster's workers.")
+                try:
+                    self._cluster = Cluster(self._settings, self._storage, self._check_open)
+                except PipelineError as error:
+                    self._refusal = error  # Each stage and language would otherwise wait for it anew.
             if self._cluster is None:
-                self._cluster = Cluster(self._settings, self._storage, self._check_open)
+                raise self._refusal or Stopped
             return self._cluster
 
     def _submit(self, function: Callable[[Task], Result], task: Task, wide: bool) -> Future[Any]:

@@ -18,7 +18,7 @@ from tokenize_pipeline.corpus.patterns import compile_excludes, compile_pattern,
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.names import DEFAULT_LANGUAGE, TRAIN, check_name, looks_held_out
 from tokenize_pipeline.quantities import counted, first_few
-from tokenize_pipeline.store.location import Entry, Location, redact
+from tokenize_pipeline.store.location import Entry, Location, as_text, redact
 
 _TEXTUAL = ("jsonl", "json", "csv", "tsv", "text", "dat", "raw_lines")
 _FIELDED = ("jsonl", "json", "csv", "tsv", "parquet", "arrow")
@@ -106,7 +106,7 @@ def _source_files(config: Config, number: int, source: Source, notes: list[str])
         if taken[language, split] == 1:
             _check_names(location, language, split)
         if source.max_files is None or taken[language, split] <= source.max_files:
-            files.append(SourceFile(location, number, name, entry, options_for(kind), language, split))
+            files.append(SourceFile(location, number, as_text(name), entry, options_for(kind), language, split))
             held_out += [name] * (not split and not named_split and looks_held_out(f"{_last(start)}/{name}"))
     if not files and not elsewhere:
         found = f" These were not read: {first_few(unread)}. Set `format` for an unknown suffix." if unread else ""

@@ -17,6 +17,7 @@ else:
     from backports import zstd
 
 CHUNK_BYTES = 1 << 20
+BARE_RETURNS = "its lines end in a bare carriage return (CR). Save it with LF or CRLF line ends"
 Chunks = Iterator[bytes]
 
 _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
@@ -97,7 +98,7 @@ def to_utf8(chunks: Chunks, encoding: str, by_line: bool) -> Chunks:
         if first.startswith(magic):
             raise Unreadable(f"it is compressed, but its name does not say so. Add {suffix} to the name")
     if by_line and b"\n" not in first and b"\r" in first.rstrip(b"\r"):
-        raise Unreadable("its lines end in a bare carriage return (CR). Save it with LF or CRLF line ends")
+        raise Unreadable(BARE_RETURNS)
     yield first.removeprefix(codecs.BOM_UTF8)
     yield from chunks
 

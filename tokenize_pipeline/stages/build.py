@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from concurrent.futures import Future
 from types import TracebackType
 from typing import Self
 
@@ -20,9 +21,8 @@ class Build:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.done: dict[str, Outcomes] = {}
-        self._busy = threading.RLock()
         self._ahead: threading.Thread | None = None
-        self._finished = {asset: threading.Event() for asset in context.request.assets}
+        self._early: dict[str, Future[Outcomes]] = {}
         self._held = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -31,7 +31,7 @@ class Build:
             stack.enter_context(context.project.lock_cache(context.note, shared=True))
             stack.enter_context(context.project.lock_run(context.note))
             # Listed under the lock, since a long wait would outdate the listing.
-            context.languages  # noqa: B018
+            context.languages, context.workers  # noqa: B018
             check_weights(context)
             stack.callback(self._stop)
             self._held = stack.pop_all()
@@ -43,33 +43,29 @@ class Build:
     def start_ahead(self) -> None:
         """Begin the work now, so that it overlaps with starting Dagster. The assets then find it done."""
 
+        self._early = {asset: Future() for asset in self.context.request.assets}
+
         def work() -> None:
-            try:
-                # A fault of ours is met again by the asset, where Dagster records it.
-                with contextlib.suppress(Exception):
-                    for asset in self.context.request.assets:
-                        self._build(asset)
-                        self._finished[asset].set()
-            finally:
-                for event in self._finished.values():
-                    event.set()
+            for asset, future in self._early.items():
+                try:
+                    future.set_result(self._build(asset))
+                except BaseException as error:  # A fault of ours. The asset raises it, where Dagster records it.
+                    future.set_exception(error)
+                    return
 
         self._ahead = threading.Thread(target=work, daemon=True)
         self._ahead.start()
 
     def asset(self, name: str) -> Outcomes:
-        if self._ahead:
-            self._finished[name].wait()
-        return self.done.get(name) or self._build(name)
+        return self._early[name].result() if self._early else self._build(name)
 
     def _build(self, name: str) -> Outcomes:
-        with self._busy:
-            if name not in self.done:
-                result = attempt(self._stage, name)
-                if isinstance(result, PipelineError):
-                    result = dict.fromkeys(self.context.languages, failure(result))
-                self.done[name] = result
-            return self.done[name]
+        if name not in self.done:
+            result = attempt(self._stage, name)
+            if isinstance(result, PipelineError):
+                result = dict.fromkeys(self.context.languages, failure(result))
+            self.done[name] = result
+        return self.done[name]
 
     def _stage(self, name: str) -> Outcomes:
         context = self.context

@@ -82,7 +82,8 @@ class Context:
     @functools.cached_property
     def workers(self) -> Workers:
         one_of_each_source = {file.source: file.location for files in self.listing.files.values() for file in files[:1]}
-        return Workers(self.config.compute, [self.project.cache, self.project.output, *one_of_each_source.values()])
+        storage = [self.project.cache, self.project.output, *one_of_each_source.values()]
+        return Workers(self.config.compute, storage, self.progress.note)
 
     @functools.cached_property
     def languages(self) -> list[str]:

@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from tokenize_pipeline.config import Config
+from tokenize_pipeline.config.models import Compute
 from tokenize_pipeline.corpus.discover import Listing
 from tokenize_pipeline.quantities import first_few
 from tokenize_pipeline.stages.context import Context, Request, assets_of
@@ -28,6 +29,8 @@ class Due:
 
 
 def find_due(config: Config) -> Due:
+    config = config.model_copy(update={"compute": Compute()})  # A tick starts no cluster.
+
     def context_for(languages: tuple[str, ...] | None) -> Context:
         return Context(config, Request(languages, assets_of(config), keep_tokenizer=True))
 

@@ -35,6 +35,11 @@ def redact(text: str) -> str:
     return _QUERY.sub(r"\1", _USER_INFO.sub("", text))
 
 
+def as_text(path: str) -> str:
+    """A file's name need not be UTF-8, but manifests are."""
+    return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
+
+
 class Entry(NamedTuple):
     """A file as a listing shows it. The stamp changes whenever the content may have."""
 
@@ -85,7 +90,7 @@ class Location:
         return cls(os.path.normpath(root / os.path.expanduser(text.removeprefix("file://"))))
 
     def __str__(self) -> str:
-        return self.url if self.is_local else redact(self.url)
+        return as_text(self.url) if self.is_local else redact(self.url)
 
     def __truediv__(self, name: str) -> "Location":
         return Location(f"{self.url.rstrip('/')}/{name}", self.options)

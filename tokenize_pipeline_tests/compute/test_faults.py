@@ -168,7 +168,7 @@ import os
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 from tokenize_pipeline.compute.workers import Workers
 from tokenize_pipeline.config.models import Compute
-print(Workers(Compute(), []).count)
+print(Workers(Compute(), [], print).count)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1\n"
 

@@ -1,4 +1,5 @@
 import json
+import os
 
 import datasets
 import numpy as np
@@ -164,3 +165,19 @@ def test_token_arrays_pass_through_and_are_checked(lab):
             lab.build()
     with pytest.raises(PipelineError, match="a newly trained vocabulary would misread"):
         lab.set(tokenizer={"load": None}).build()
+
+
+def test_a_file_with_no_records_is_reported(lab):
+    lab.write("raw/en/a.jsonl", ["x"])
+    lab.write("raw/en/b.csv", "")
+    [note] = lab.build().notes
+    assert note.startswith("1 file with no records") and "b.csv" in note
+
+
+def test_a_name_that_is_not_utf8_and_a_locale_that_is_not_either(lab, monkeypatch):
+    lab.write(os.fsdecode(b"raw/en/caf\xe9.jsonl"), ["Привет"])
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    lab.cli("run")
+    assert (lab.texts(), lab.table()[0]["file"]) == (["Привет"], "en/caf\\xe9.jsonl")
+    assert "\\u041f" in lab.cli("show").stdout

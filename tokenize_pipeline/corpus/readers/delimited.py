@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from tokenize_pipeline.corpus.files import ReadOptions
 from tokenize_pipeline.corpus.readers.base import Bad, Batch, Input, missing_field
-from tokenize_pipeline.corpus.streams import Unreadable, line_blocks, terminated
+from tokenize_pipeline.corpus.streams import BARE_RETURNS, Unreadable, line_blocks, terminated
 
 MAX_TITLE_LINES = 20
 _QUOTE, _CR = b'"\r'
@@ -21,6 +21,7 @@ _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 class Header(NamedTuple):
     delimiter: str
     names: list[str]
+    spaced: bool  # A space follows each delimiter, so in the rows too it is no part of a cell.
 
 
 def read_delimited(source: Input) -> Iterator[Batch]:
@@ -62,16 +63,17 @@ def headers(line: bytes, options: ReadOptions) -> list[Header]:
     """The line as a header under each likely delimiter, the one with the most columns first."""
     usual = "\t,;|" if options.kind.format == "tsv" else ",;\t|"
     text = line[:100_000].decode(errors="replace").replace("\r", "")
-    found = [
-        Header(
-            delimiter, [name.strip() for name in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))]
-        )
-        for delimiter in options.delimiter or usual
-    ]
+    found = []
+    for delimiter in options.delimiter or usual:
+        names = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+        spaced = text.count(delimiter) == text.count(delimiter + " ") > 0
+        found.append(Header(delimiter, [name.strip() for name in names], spaced))
     return sorted(found, key=lambda header: -len(header.names))
 
 
 def _find_header(lines: list[bytes], options: ReadOptions) -> tuple[int, Header]:
+    if b"\r" in lines[0].rstrip(b"\r"):
+        raise Unreadable(BARE_RETURNS)
     found = [(number, header) for number, line in enumerate(lines) for header in headers(line, options)]
     named = [(number, header) for number, header in found if _columns(header, options.text_field)]
     if not named:
@@ -110,7 +112,7 @@ class _Rows:
         wanted = (self._text, self._language)
         cells = [rb"(?P<c%d>%s)" % (n, cell) if n in wanted else cell for n in range(self._width)]
         # Spreadsheets add empty cells at the end of a row, and rows that are only delimiters.
-        self._row = re.compile(delimiter.join(cells) + rb"(?:%s)*+\r?\n" % delimiter)
+        self._row = re.compile((delimiter + b" ?+" * header.spaced).join(cells) + rb"(?:%s)*+\r?\n" % delimiter)
         self._blank = re.compile(rb"(?:[ %s]*%s[ %s]*)?\r?\n" % (delimiter, delimiter, delimiter))
         self._spaces = re.compile(rb"[ \t]*\r?\n")
         self._any_row = re.compile(rb"%s(?:%s%s)*+\r?\n" % (cell, delimiter, cell))

@@ -6,7 +6,7 @@ from tokenize_pipeline.corpus.documents import place_of, record_unit
 from tokenize_pipeline.corpus.files import TOKEN_ARRAYS
 from tokenize_pipeline.errors import PipelineError, attempt
 from tokenize_pipeline.names import TOKENIZED_DOCUMENTS
-from tokenize_pipeline.quantities import counted
+from tokenize_pipeline.quantities import counted, first_few
 from tokenize_pipeline.stages.building.parts import (
     PlannedPart,
     Results,
@@ -95,6 +95,9 @@ def _add_up(context: Context, language: str, plan: list[PlannedPart], results: R
     for planned, result in done:
         for text in result.notes[:5]:
             context.note(f"{planned.part.file.location}: {text}.")
+    filled = {planned.file_number for planned, result in done if result.counts["records"]}
+    if hollow := [str(p.part.file.location) for p in plan if p.file_number not in filled and p.part.file.language]:
+        context.note(f"{counted(len(hollow), 'file')} with no records, as a failed export leaves: {first_few(hollow)}.")
     first = next(((planned.part, *result.first_rejected[0]) for planned, result in done if result.first_rejected), None)
     example = f" The first is {place_of(first[0], first[1], record_unit(first[0].file))}: {first[2]}." if first else ""
     if not counts["documents"]:
