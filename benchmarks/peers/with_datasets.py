@@ -1,13 +1,22 @@
 """with_datasets.py CORPUS TOKENIZER OUT: `map` to encode, `map` to join and cut rows of 2,048, then save."""
 
 import itertools
+import json
 import sys
+from pathlib import Path
 
 import datasets
 from transformers import PreTrainedTokenizerFast
 
 corpus, tokenizer_file, out = sys.argv[1:]
 tokenizer = PreTrainedTokenizerFast(tokenizer_file=tokenizer_file, eos_token="<|endoftext|>")
+
+
+def records():
+    """`load_dataset("json")` refuses a record of more than about a megabyte."""
+    for file in sorted(Path(corpus).glob("*/*.jsonl")):
+        with file.open("rb") as lines:
+            yield from map(json.loads, lines)
 
 
 def encode(batch):
@@ -20,6 +29,6 @@ def group(batch):
 
 
 if __name__ == "__main__":
-    texts = datasets.load_dataset("json", data_files=f"{corpus}/*/*.jsonl", split="train", cache_dir=f"{out}/cache")
+    texts = datasets.Dataset.from_generator(records, cache_dir=f"{out}/cache")
     encoded = texts.map(encode, batched=True, num_proc=2, remove_columns=texts.column_names)
     encoded.map(group, batched=True, num_proc=2).save_to_disk(f"{out}/rows")

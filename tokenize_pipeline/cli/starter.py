@@ -11,7 +11,7 @@ from tokenize_pipeline.corpus.discover import Listing, discover, locate
 from tokenize_pipeline.corpus.files import TOKEN_ARRAYS, SourceFile
 from tokenize_pipeline.corpus.guess import guess_pattern, guess_reading
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.store.location import redact
+from tokenize_pipeline.store.credentials import redact
 
 _TRAINING = """\
   train:                     # or, for an existing one: load: openai-community/gpt2

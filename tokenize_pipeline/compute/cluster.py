@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.store.location import Location, redact
+from tokenize_pipeline.store.credentials import redact
+from tokenize_pipeline.store.location import Location
 
 if TYPE_CHECKING:
     from tokenize_pipeline.compute.slurm import SlurmJobs

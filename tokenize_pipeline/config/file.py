@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from tokenize_pipeline.config.models import Config, Origin
@@ -129,15 +130,16 @@ def _sections(annotation: Any) -> Iterator[type[BaseModel]]:
         yield from _sections(argument)
 
 
-def setting_names(section: type[BaseModel] = Config, prefix: str = "") -> Iterator[str]:
+def all_settings(section: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every setting and section below, by its dotted name."""
     for name, field in section.model_fields.items():
-        yield prefix + name
+        yield prefix + name, field
         for inner in _sections(field.annotation):
-            yield from setting_names(inner, f"{prefix}{name}.")
+            yield from all_settings(inner, f"{prefix}{name}.")
 
 
 def _describe(error: ErrorDetails) -> str:
-    known = list(setting_names())
+    known = [name for name, _ in all_settings(Config)]
     unknown = error["type"] == "extra_forbidden"
     path: list[str] = []
     place = ""

@@ -18,7 +18,8 @@ from tokenize_pipeline.corpus.patterns import compile_excludes, compile_pattern,
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.names import DEFAULT_LANGUAGE, TRAIN, check_name, looks_held_out
 from tokenize_pipeline.quantities import counted, first_few
-from tokenize_pipeline.store.location import Entry, Location, as_text, redact
+from tokenize_pipeline.store.credentials import redact
+from tokenize_pipeline.store.location import Entry, Location, as_text
 
 _TEXTUAL = ("jsonl", "json", "csv", "tsv", "text", "dat", "raw_lines")
 _FIELDED = ("jsonl", "json", "csv", "tsv", "parquet", "arrow")

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.store.location import Entry, Location, redact
+from tokenize_pipeline.store.credentials import redact
+from tokenize_pipeline.store.location import Entry, Location
 
 if TYPE_CHECKING:
     from tokenize_pipeline.config.sources import HubDataset

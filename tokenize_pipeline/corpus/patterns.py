@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.names import HELD_OUT_NAMES, TRAIN
-from tokenize_pipeline.store.location import redact
+from tokenize_pipeline.store.credentials import redact
 
 _SPECIAL = re.compile(r"\{\w*\}|\*|\?|\[!?[^/\]]+\]")
 

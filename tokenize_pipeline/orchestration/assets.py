@@ -7,6 +7,7 @@ import dagster as dg
 from dagster._core.types.dagster_type import resolve_dagster_type
 
 from tokenize_pipeline.config import Config
+from tokenize_pipeline.corpus.discover import describe_source
 from tokenize_pipeline.errors import PipelineError, attempt
 from tokenize_pipeline.names import PACKED_SHARDS, RAW_CORPUS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS, TRAINED_TOKENIZER
 from tokenize_pipeline.orchestration import events
@@ -37,7 +38,7 @@ def code_version(config: Config, asset: str, languages: list[str]) -> str:
     """The UI sees a change of settings only through this."""
     settings: list[Any] = [settings_by_asset(config)[asset]]
     if asset == RAW_CORPUS:
-        settings.append([source.path for source in config.sources])
+        settings.append([describe_source(source) for source in config.sources])
     if asset == SAMPLED_CORPUS and not config.tokenizer.per_language:
         settings.append(languages)
     return make_key(asset, settings=settings)[:16]

@@ -56,7 +56,9 @@ class Automation:
         requests = [
             run.with_replaced_attrs(run_key=str(n)) for n, run in enumerate(self._requests(list(due.languages)))
         ]
-        yield from requests or [dg.SkipReason(due.why_none)]
+        yield from requests
+        if not requests:
+            yield dg.SkipReason(due.why_none)
 
     def _on_sensor(self, context: dg.SensorEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
         due = self._due(context)

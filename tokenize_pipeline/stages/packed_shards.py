@@ -23,6 +23,8 @@ _LANGUAGES_AT_ONCE = 4
 
 def shards_key(context: Context, documents_key: str, record: Manifest) -> str:
     settings = settings_by_asset(context.config)[PACKED_SHARDS]
+    if "nanotron" in context.config.output.formats:  # Its metadata holds the tokenizer's absolute path.
+        settings["path"] = str(context.project.output)
     return make_key(PACKED_SHARDS, documents=documents_key, tokenizer=record["key"], settings=settings)
 
 
@@ -44,7 +46,7 @@ def why_pack(context: Context, language: str, key: str | None, record: Manifest 
     upstream = why_tokenize(context, language, record)
     if upstream not in ("it is not in the cache", "forced"):
         reasons = [upstream, *reasons]
-    return "; ".join(reasons) or "the tokenizer's files changed"
+    return "; ".join(reasons) or "the tokenizer's files or the output's path changed"
 
 
 def packed_shards(context: Context, tokenizers: Outcomes, documents: Outcomes) -> Outcomes:
@@ -66,6 +68,9 @@ def packed_shards(context: Context, tokenizers: Outcomes, documents: Outcomes) -
         if stale:
             outcomes |= _build_all(context, stale, tokenizers, documents)
         update_blend(context)
+    strangers = set(context.project.output.children()) - set(context.listing.languages)
+    if left := sorted(name for name in strangers if context.project.versions(name).names()):
+        context.note(f"The output also holds {first_few(left)}, which this config no longer builds or updates.")
     if others := mixed_vocabularies(context):
         context.note(f"The output holds more than one vocabulary: {others}. Run all languages before you mix them.")
     return dict(sorted(outcomes.items()))

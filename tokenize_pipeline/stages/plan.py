@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from tokenize_pipeline.errors import PipelineError, attempt
-from tokenize_pipeline.names import PACKED_SHARDS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS, TRAINED_TOKENIZER
+from tokenize_pipeline.names import PACKED_SHARDS, RAW_CORPUS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS, TRAINED_TOKENIZER
+from tokenize_pipeline.stages.changes import changes
 from tokenize_pipeline.stages.context import Context
 from tokenize_pipeline.stages.packed_shards import find_version, shards_key, why_pack
 from tokenize_pipeline.stages.raw_corpus import raw_corpus
@@ -55,6 +56,8 @@ def _plan_tokenizer(context: Context, group: str) -> LanguagePlan:
 def _plan_language(context: Context, language: str, upstream: LanguagePlan) -> LanguagePlan:
     assets, record = context.request.assets, upstream.tokenizer
     plan = LanguagePlan(dict(upstream.stale), tokenizer=record)
+    if assets == (RAW_CORPUS,):  # It is only a listing, but Dagster learns of changed files from it.
+        plan.stale[RAW_CORPUS] = "; ".join(changes(context, language)[RAW_CORPUS]) or "asked for"
     if TOKENIZED_DOCUMENTS not in assets:
         return plan
     if record:

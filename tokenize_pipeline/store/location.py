@@ -7,7 +7,6 @@ import contextlib
 import io
 import mmap
 import os
-import re
 import shutil
 import tempfile
 import uuid
@@ -15,24 +14,16 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, NamedTuple
-from urllib.parse import unquote
 
 import xxhash
 
 from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.store.credentials import redact, scrub
+from tokenize_pipeline.store.sink import Sink
 
-_WRITE_THROUGH_BYTES = 8 << 20
-_USER_INFO = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@|(?<=https://)[^/\s]+@|(?<=http://)[^/\s]+@")
-_QUERY = re.compile(r"(https?://[^?\s]*)\?[^\s'\"]*")
-_SECRET_NAME = re.compile(r"(?i)key|secret|token|password|credential|auth|connection_string")
 # Hashes of the content, which survive a rename, and tags that mean something only at one URL.
 _CONTENT_TAGS = ("md5Hash", "blob_id")
 _VERSION_TAGS = ("ETag", "etag", "VersionId", "version_id", "generation")
-
-
-def redact(text: str) -> str:
-    """Remove passwords and signatures from the URLs in a text."""
-    return _QUERY.sub(r"\1", _USER_INFO.sub("", text))
 
 
 def as_text(path: str) -> str:
@@ -46,35 +37,6 @@ class Entry(NamedTuple):
     size: int
     stamp: str | None
     modified: float
-
-
-class Sink(io.RawIOBase):
-    """A file being written, which keeps its size and checksum."""
-
-    def __init__(self, file: IO[bytes], write_through: bool = False) -> None:
-        self._file = file
-        self._write_through = write_through and hasattr(os, "posix_fadvise")
-        self.hash = xxhash.xxh3_128()
-        self.size = 0
-
-    def writable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self.size
-
-    def write(self, data: Any) -> int:
-        self.hash.update(data)
-        written = self._file.write(data)
-        self.size += written
-        if self._write_through and self.size % _WRITE_THROUGH_BYTES < written:
-            # Starts the disk early, and frees the page cache for the parts that are still to be read.
-            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        return written
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        return {"bytes": self.size, "xxh3_128": self.hash.hexdigest()}
 
 
 @dataclass(frozen=True)
@@ -257,19 +219,8 @@ class Location:
         except FileNotFoundError:
             raise FileNotFoundError(2, "No such file", str(self)) from None
         except Exception as error:
-            message = redact(f"{type(error).__name__}: {error}")
-            in_url = [part for info in _USER_INFO.findall(self.url) for part in info[:-1].split(":")[-1:]]
-            for secret in [*_secrets(self.options), *_secrets(os.environ), *in_url, *map(unquote, in_url)]:
-                message = message.replace(secret, "***") if len(secret) > 3 else message
+            message = scrub(f"{type(error).__name__}: {error}", self.url, self.options)
             raise PipelineError(f"{self}: {message}. Check the URL and `storage_options`.") from None
-
-
-def _secrets(options: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in options.items():
-        if isinstance(value, Mapping):
-            yield from _secrets(value)
-        elif _SECRET_NAME.search(name) and not name.startswith(("TOKENIZE", "FASTOKENS")):
-            yield str(value)
 
 
 class _RemoteReader(io.RawIOBase):

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tokenize_pipeline.store.location import Location, Sink
+from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import Manifest, dump_manifest, parse_manifest
+from tokenize_pipeline.store.sink import Sink
 
 DOCUMENT = np.dtype([("hash", "<u8", 2), ("record", "<i8"), ("length", "<u4"), ("segments", "<u4")])
 _TAIL_BYTES = 4096

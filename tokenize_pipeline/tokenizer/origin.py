@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.store.credentials import redact
 from tokenize_pipeline.store.keys import checksum
-from tokenize_pipeline.store.location import redact
 
 COMPANIONS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "config.json", "*.jinja")
 _WITHOUT_TOKENIZER_JSON = ("*vocab.json", "*merges.txt", "vocab.txt", "*.model", "encoder.json", "vocab.bpe")

@@ -10,9 +10,10 @@ from tokenize_pipeline.corpus.documents import Documents, PartReader, bad_record
 from tokenize_pipeline.corpus.files import TOKEN_ARRAYS, Part
 from tokenize_pipeline.errors import PipelineError, attempt
 from tokenize_pipeline.store.arrays import offsets
-from tokenize_pipeline.store.location import Location, Sink
+from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import Manifest
 from tokenize_pipeline.store.parts import DOCUMENT, finish_part, id_type, read_summary
+from tokenize_pipeline.store.sink import Sink
 from tokenize_pipeline.tokenizer.encode import Encoder
 from tokenize_pipeline.work.tokenizers import EncoderSpec, open_encoders
 

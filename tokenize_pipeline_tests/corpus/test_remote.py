@@ -11,7 +11,8 @@ import pytest
 
 from tokenize_pipeline import PipelineError, build_definitions
 from tokenize_pipeline.corpus import files
-from tokenize_pipeline.store.location import Location, redact
+from tokenize_pipeline.store.credentials import redact
+from tokenize_pipeline.store.location import Location
 from tokenize_pipeline_tests.corpus.test_readers import WRITERS
 from tokenize_pipeline_tests.lab import SAMPLE, jsonl, prose
 

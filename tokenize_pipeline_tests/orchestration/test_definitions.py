@@ -126,7 +126,7 @@ def test_unsynced_labels_are_true_for_each_language(training_lab, instance):
     materialize(lab, instance)
     assert unsynced(lab, instance) == set()
     lab.write("raw/en/b.jsonl", prose(20))
-    materialize(lab, instance, assets=["raw_corpus"])
+    lab.run(until="raw_corpus")
     assert unsynced(lab, instance) == {("sampled_corpus", "en"), ("tokenized_documents", "en")}
     lab.run(languages="en")
     assert unsynced(lab, instance) == set()

@@ -202,3 +202,18 @@ def test_until_and_force(lab):
     assert tuple(lab.run(force="packed_shards", languages="en").work.values()) == (0, 0, 1)
     assert tuple(lab.run(force="tokenized_documents").work.values()) == (3, 0, 2)
     assert lab.published_bytes() == before
+
+
+def test_a_moved_project_gets_a_nanotron_path_that_loads(lab):
+    fill(lab)
+    lab.set(output={"formats": ["nanotron"]}).build()
+    move(lab)
+    assert tuple(lab.build().work.values()) == (0, 0, 2)
+    assert os.path.isdir(next(lab.current().glob("train/nanotron/*.metadata")).read_text().partition("|")[0])
+
+
+def test_a_language_that_is_gone_from_the_sources_is_reported(lab):
+    fill(lab)
+    lab.build()
+    shutil.rmtree(lab.root / "raw/ru")
+    assert lab.run().notes == ["The output also holds ru, which this config no longer builds or updates."]

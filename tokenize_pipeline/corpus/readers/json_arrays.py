@@ -20,6 +20,7 @@ def array_elements(chunks: Chunks, options: ReadOptions) -> Iterator[list[Any]]:
     """`buffer` always starts where an element should."""
     before, _, buffer = next(chunks).partition(b"[")
     line, started = 1 + before.count(b"\n"), False
+    values: list[Any]
     while True:
         # At least as much again, so that a long element is scanned only a few times.
         more = peek(chunks, max(1, len(buffer)))
@@ -43,7 +44,7 @@ def _at_once(buffer: bytes) -> tuple[list[Any], int, bool] | None:
     opening = _OPENING.match(buffer)
     comma = buffer.rfind(b",", 0, buffer.rfind(opening[1])) if opening else -1
     try:
-        values = orjson.loads(b"[%b]" % memoryview(buffer)[:comma]) if comma > 0 else None
+        values = orjson.loads(b"".join([b"[", memoryview(buffer)[:comma], b"]"])) if comma > 0 else None
     except orjson.JSONDecodeError:
         return None
     return (values, comma + 1, False) if values else None

@@ -1,0 +1,66 @@
+"""The import direction, and the docs' truth to the code."""
+
+import ast
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+from pydantic import TypeAdapter
+
+from tokenize_pipeline import Config, run
+from tokenize_pipeline.config.file import all_settings
+from tokenize_pipeline_tests.lab import ROOT
+
+PACKAGE = ROOT / "tokenize_pipeline"
+DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def imports(file):
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_point_one_way_and_only_orchestration_knows_dagster():
+    table = (ROOT / "docs/architecture.md").read_text().partition("| In `tokenize_pipeline/`")[2].partition("\n\n")[0]
+    layers = [re.findall(r"`(\w+)/?`", row.split("|")[1]) for row in table.splitlines()[2:]]
+    rank = {name: number for number, names in enumerate(layers) for name in names}
+    for file in set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("__*.py")):
+        own = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for name in imports(file):
+            package, _, rest = name.partition(".")
+            assert package != "dagster" or own == "orchestration", file
+            if package == "tokenize_pipeline" and (other := rest.partition(".")[0]) != own:
+                assert rank[other] < rank[own], f"{file} imports {name}"
+
+
+def test_the_table_of_settings_is_true_to_the_models():
+    text = (ROOT / "docs/configuration.md").read_text().partition("## Commands")[0]
+    documented = dict(re.findall(r"^\| `([\w.]+)` \| `?(.*?)`? \|", text, re.MULTILINE))
+    fields = dict(all_settings(Config))
+    sections = {name.rpartition(".")[0] for name in fields}
+    assert set(fields) - sections <= set(documented) <= set(fields)
+    for name, shown in documented.items():
+        if fields[name].is_required():
+            assert shown == "required", name
+        else:
+            value = TypeAdapter(fields[name].rebuild_annotation()).validate_python(yaml.safe_load(shown))
+            assert value == fields[name].get_default(call_default_factory=True), name
+
+
+@pytest.mark.parametrize("page", DOCS, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_python_examples_run(page, tmp_path):
+    text = page.read_text()
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+    for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        shutil.copytree(
+            ROOT / "data", tmp_path / "data", ignore=shutil.ignore_patterns("out", ".tokenize"), dirs_exist_ok=True
+        )
+        run(tmp_path / "data")
+        subprocess.run([sys.executable, "-c", example], cwd=tmp_path, check=True)
