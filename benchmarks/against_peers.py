@@ -10,6 +10,7 @@ from benchmarks.corpora import as_lines, size_of
 from benchmarks.inputs import Inputs, hub_tokenizer
 from benchmarks.timing import (
     HERE,
+    REPEATS,
     Entrant,
     agreement,
     delimited_documents,
@@ -20,6 +21,7 @@ from benchmarks.timing import (
     peer_python,
     race,
 )
+from tokenize_pipeline.compute.local import ALLOCATOR
 from tokenize_pipeline.corpus.sampling import read_sample
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.tokenizer.patterns import O200K
@@ -77,7 +79,10 @@ def training(inputs: Inputs) -> Iterator[str]:
     sample = list(read_sample(Location(str(next((work / "trained/.tokenize/samples").glob("*.arrow"))))))
     (work / "sample.jsonl").write_bytes(b"".join(as_lines(sample)))
     own_file = next((work / "trained/out/.tokenizers").glob("*/tokenizer.json"))
-    own_trainer = Entrant([[sys.executable, HERE / "train_ours.py", work / "sample.jsonl", work / "ours.json"]])
+    as_in_a_worker = ["env", *(f"{name}={value}" for name, value in ALLOCATOR.items())]
+    own_trainer = Entrant(
+        [[*as_in_a_worker, sys.executable, HERE / "train_ours.py", work / "sample.jsonl", work / "ours.json"]]
+    )
     trainer = Entrant(
         [
             [
@@ -91,7 +96,8 @@ def training(inputs: Inputs) -> Iterator[str]:
     )
     # datatrove encodes with our vocabulary, so that the ids can be compared.
     datatrove = peer(peer_python(*DATATROVE), "with_datatrove.py", corpus, own_file, work / "trove", "</s>")
-    race(mine, own_trainer, trainer, datatrove)
+    race(mine, own_trainer, trainer, repeats=max(3, REPEATS))
+    race(datatrove)
     seen = set(sample)
     held_out = [text for texts in inputs.mixed_texts(20, 1).values() for text in texts if text not in seen]
     counts = [
@@ -122,9 +128,13 @@ def families(inputs: Inputs) -> Iterator[str]:
     work = inputs.work
     for name, file in tokenizers.items():
         settings = {"tokenizer": {"load": str(file)}, "output": MEGATRON, "packing": {"add_bos": False}}
-        mine = ours(work / "whole", inputs.mixed, **settings)
-        theirs = peer(peer_python(*TOKENIZERS), "with_tokenizers.py", inputs.mixed, file, work / "plain")
+        # WordPiece and Unigram run on `tokenizers` here too, so both sides get the same text.
+        corpora = (inputs.mixed, inputs.mixed) if name in ("WordPiece", "Unigram") else (inputs.corpus, inputs.slice)
+        mine = ours(work / "whole", corpora[0], **settings)
+        theirs = peer(peer_python(*TOKENIZERS), "with_tokenizers.py", corpora[1], file, work / "plain")
         race(mine, theirs)
+        if corpora[0] != corpora[1]:
+            race(ours(work / "whole", corpora[1], **settings), repeats=1)
         # Unigram finds `</s>` in a text, where we keep it ordinary.
         same = agreement(our_documents(work / "whole"), listed_documents(work / "plain"), must_agree=name != "Unigram")
-        yield f"{name}: {compare(mine, size_of(inputs.mixed), theirs, size_of(inputs.mixed))}; {same}"
+        yield f"{name}: {compare(mine, size_of(corpora[0]), theirs, size_of(corpora[1]))}; {same}"

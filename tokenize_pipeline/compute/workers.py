@@ -1,16 +1,13 @@
 """One pool of workers for all stages and languages of a run."""
 
-import gc
-import os
-import signal
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Executor, Future, wait
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tokenize_pipeline.compute.cluster import Cluster, import_dask
+from tokenize_pipeline.compute.local import local_pool
 from tokenize_pipeline.errors import PipelineError, attempt, out_of_memory
 
 if TYPE_CHECKING:
@@ -134,7 +131,7 @@ class Workers:
                 self._slots = self.count
             wide = wide and self._slots > 1
             if wide not in self._pools:
-                self._pools[wide] = _local_pool(*((1, self._slots) if wide else (self._slots, 1)))
+                self._pools[wide] = local_pool(*((1, self._slots) if wide else (self._slots, 1)))
             try:
                 return self._pools[wide].submit(attempt, function, task)
             except BrokenExecutor:
@@ -164,35 +161,3 @@ def _interrupted() -> bool:
 
 def _call(numbered: tuple[int, Callable[[Task], Result], Task]) -> Result:
     return numbered[1](numbered[2])
-
-
-def _local_pool(processes: int, threads: int) -> Executor:
-    # Unlike multiprocessing, loky neither forks a threaded process nor runs the user's script again.
-    from loky import ProcessPoolExecutor
-
-    environment = {
-        "FASTOKENS_BPE_THREADS": str(threads),
-        "RAYON_NUM_THREADS": str(threads),
-        "TOKENIZERS_PARALLELISM": str(threads > 1).lower(),
-        "OMP_NUM_THREADS": "1",
-        "OPENBLAS_NUM_THREADS": "1",
-        # glibc would hand each batch's buffers back to the kernel, and fault them in again for the next.
-        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-        "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
-        # Word caches are meant to grow, and loky would restart a worker for it.
-        "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",
-    }
-    return ProcessPoolExecutor(processes, initializer=_follow_driver, initargs=(os.getpid(),), env=environment)
-
-
-def _follow_driver(driver: int) -> None:
-    """Leave Ctrl-C to the driver, and exit if it is killed."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    gc.set_threshold(100_000)  # Parsed records hold no cycles, so looking for some is wasted.
-
-    def watch() -> None:
-        while os.getppid() == driver:
-            time.sleep(0.1)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

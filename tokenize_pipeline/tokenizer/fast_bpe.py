@@ -10,14 +10,16 @@ import orjson
 import rustbpe
 from tokenizers import Tokenizer
 
+from tokenize_pipeline.names import REFERENCE_ENGINE
 from tokenize_pipeline.tokenizer.encode import Encoder, choose_engine
-from tokenize_pipeline.tokenizer.patterns import SPLITS
+from tokenize_pipeline.tokenizer.patterns import SPACES, SPLITS
 from tokenize_pipeline.tokenizer.vocabulary import Spec
 
 if TYPE_CHECKING:
     from tokenize_pipeline.config.tokenizer import Train
 
 Merge = tuple[str, str]
+_TEXTS_AT_ONCE = 100_000
 
 # GPT-2's alphabet: a printable byte stands for itself, and the others are numbered from U+0100.
 _UNPRINTABLE = [byte for byte in range(256) if not chr(byte).isprintable() or byte == 32]
@@ -30,7 +32,9 @@ def train_fast_bpe(
     """The vocabulary and merges of a BPE model."""
     trainer = rustbpe.Tokenizer()
     cleaned = map(_cleaner(blank, train), texts())
-    trainer.train_from_iterator(cleaned, vocab_size - len(specials), pattern=SPLITS[train.split])
+    # Grouped, the branches without a look-ahead run as one automaton and not by backtracking.
+    pattern = f"(?:{SPLITS[train.split].removesuffix(f'|{SPACES}')})|{SPACES}"
+    trainer.train_from_iterator(cleaned, vocab_size - len(specials), _TEXTS_AT_ONCE, pattern)
     ranked = [bytes(token) for token, _ in sorted(trainer.get_mergeable_ranks(), key=lambda item: item[1])]
     merges = recover_merges([token.decode("latin-1").translate(_ALPHABET) for token in ranked[256:]])
     if train.min_frequency > 1 and merges:
@@ -90,10 +94,11 @@ def _frequent_merges(blank: Tokenizer, model: Spec, least: int, last: str, texts
     spec = orjson.loads(blank.to_str())
     spec["model"] |= model
     vocab, merges, text = model["vocab"], model["merges"], orjson.dumps(spec)
-    encoder = Encoder(text, choose_engine(spec, False)[0], False)
     counts = np.zeros(len(vocab), np.int64)
     # Texts that spell the last token come first, and nearly always settle the matter at once.
     for spells_last in (True, False):
+        # The fast engine takes longer to load than the reference does for those few.
+        encoder = Encoder(text, REFERENCE_ENGINE if spells_last and last else choose_engine(spec, False)[0], False)
         chosen = (text for text in texts() if text and (last in text) == spells_last)
         while batch := list(itertools.islice(chosen, 8 if spells_last else 256)):
             counts += np.bincount(encoder.encode(batch)[0], minlength=len(vocab))

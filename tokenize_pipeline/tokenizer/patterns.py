@@ -5,15 +5,15 @@ _LEAD = r"[^\r\n\p{L}\p{N}]?"
 _UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
 _LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _SYMBOLS = r" ?[^\s\p{L}\p{N}]+"
-_SPACES = r"\s+(?!\S)|\s+"
+SPACES = r"\s+(?!\S)|\s+"
 _GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+"
 
-GPT2 = rf"{_GPT2_WORDS}| ?\p{{N}}+|{_SYMBOLS}|{_SPACES}"
-LLAMA3 = rf"{_CONTRACTION}|{_LEAD}\p{{L}}+|\p{{N}}{{1,3}}|{_SYMBOLS}[\r\n]*|\s*[\r\n]+|{_SPACES}"
+GPT2 = rf"{_GPT2_WORDS}| ?\p{{N}}+|{_SYMBOLS}|{SPACES}"
+LLAMA3 = rf"{_CONTRACTION}|{_LEAD}\p{{L}}+|\p{{N}}{{1,3}}|{_SYMBOLS}[\r\n]*|\s*[\r\n]+|{SPACES}"
 QWEN2 = LLAMA3.replace("{1,3}", "")
 O200K = (
     rf"{_LEAD}{_UPPER}*{_LOWER}+{_CONTRACTION}?|{_LEAD}{_UPPER}+{_LOWER}*{_CONTRACTION}?"
-    rf"|\p{{N}}{{1,3}}|{_SYMBOLS}[\r\n/]*|\s*[\r\n]+|{_SPACES}"
+    rf"|\p{{N}}{{1,3}}|{_SYMBOLS}[\r\n/]*|\s*[\r\n]+|{SPACES}"
 )
 # SmolLM2 cuts at every digit and then splits as GPT-2 does, so a digit ends a run of spaces as the end of a text does.
 GPT2_SINGLE_DIGITS = rf"{_GPT2_WORDS}|\p{{N}}|{_SYMBOLS}|\s+(?![^\s\p{{N}}])|\s+"
