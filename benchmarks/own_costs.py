@@ -61,7 +61,7 @@ def readers(inputs: Inputs) -> Iterator[str]:
     for name, content in every_format([text for texts in inputs.mixed_texts().values() for text in texts]):
         place = Location(str(inputs.work / name))
         entry = place.write(content) and place.stat()
-        options = ReadOptions(kind_of(name), documents=name.removesuffix(".txt"))
+        options = ReadOptions(kind_of(name), documents=name.removesuffix(".txt") if name.endswith(".txt") else "file")
         parts, sizes = SourceFile(place, 0, name, entry, options, "en", None).parts(), []
 
         def read() -> None:

@@ -1,7 +1,6 @@
 """Reading ranges of ids from many files in any order, with memory for one window of them."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,38 +32,43 @@ class Ranges:
         places = [self.places[n] for n in np.flatnonzero(used)]
         return Ranges(places, renumbered, self.starts[chosen], self.lengths[chosen])
 
-    def by_file(self) -> Iterator[tuple[Location, np.ndarray]]:
-        order = np.argsort(self.files, kind="stable")
-        order = order[self.lengths[order] > 0]
-        for members in np.split(order, np.flatnonzero(np.diff(self.files[order])) + 1):
-            if len(members):
-                yield self.places[self.files[members[0]]], members
-
 
 def gather(source: Ranges, out: np.ndarray, targets: np.ndarray) -> None:
-    """Copy each range into `out`, at its target."""
-    width = out.itemsize
-    for place, members in source.by_file():
-        starts, lengths = source.starts[members], source.lengths[members]
-        first, last = int(starts.min()), int((starts + lengths).max())
-        scattered = last - first > min(4 * WINDOW_TOKENS, 4 * TOKENS_PER_CALL * len(members))
-        if place.is_local and (scattered or lengths.sum() > TOKENS_PER_CALL * len(members)):
-            complete = _read_each(place.url, out, targets[members] * width, starts * width, lengths * width)
+    """Copy each range into `out`, at its target: from one read of a file's whole span, or by a read for each."""
+    order = np.argsort(source.files, kind="stable")
+    order = order[source.lengths[order] > 0]
+    if not len(order):
+        return
+    files, starts, targets = source.files[order], source.starts[order], targets[order]
+    lengths, width = source.lengths[order].astype(np.int64), out.itemsize
+    edges = np.append(0, np.flatnonzero(np.diff(files)) + 1)
+    counts = np.diff(edges, append=len(order))
+    firsts, lasts = np.minimum.reduceat(starts, edges), np.maximum.reduceat(starts + lengths, edges)
+    scattered = lasts - firsts > np.minimum(4 * WINDOW_TOKENS, 4 * TOKENS_PER_CALL * counts)
+    one_by_one = scattered | (np.add.reduceat(lengths, edges) > TOKENS_PER_CALL * counts)
+    in_bytes = np.stack([targets, targets + lengths, starts], axis=1) * width
+    view = memoryview(out).cast("B")  # type: ignore[arg-type]
+    for file, edge, count, first, last, each in np.stack(
+        [files[edges], edges, counts, firsts, lasts, one_by_one], 1
+    ).tolist():
+        place, own = source.places[file], slice(edge, edge + count)
+        if each and place.is_local:
+            complete = _read_each(place.url, view, in_bytes[own].tolist())
         else:
             data = place.read(first * width, last * width)
             if complete := len(data) == (last - first) * width:
-                copy_ranges(np.frombuffer(data, out.dtype), starts - first, lengths, out, targets[members])
+                copy_ranges(np.frombuffer(data, out.dtype), starts[own] - first, lengths[own], out, targets[own])
         if not complete:
             raise PipelineError(f"{place} was cut short while it was being read. Run again to rebuild it.")
 
 
-def _read_each(path: str, out: np.ndarray, targets: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> bool:
+def _read_each(path: str, view: memoryview, spans: list[list[int]]) -> bool:
     # Not a memory map, whose pages would count as the worker's memory.
-    view, read = memoryview(out).cast("B"), os.preadv  # type: ignore[arg-type]
-    with open(path, "rb", buffering=0) as file:
-        descriptor = file.fileno()
-        spans = zip(targets.tolist(), (targets + sizes).tolist(), starts.tolist(), strict=True)
-        return sum([read(descriptor, [view[begin:end]], start) for begin, end, start in spans]) == sizes.sum()
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return all(os.preadv(descriptor, [view[begin:end]], start) == end - begin for begin, end, start in spans)
+    finally:
+        os.close(descriptor)
 
 
 def copy_ranges(

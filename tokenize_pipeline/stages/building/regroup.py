@@ -1,7 +1,7 @@
 """An external sort of ids, for when reading each document from its part would be slow.
 
-That is so on an object store, for a corpus larger than the page cache, for very short documents and for very many
-parts. Each pass copies the ids once, in long reads, into runs that are in output order. A shard then reads a few
+That is so on an object store, for very short documents, and for all but long ones once the page cache is outgrown.
+Each pass copies the ids once, in long reads, into runs that are in output order. A shard then reads a few
 long ranges.
 """
 
@@ -17,18 +17,14 @@ from tokenize_pipeline.store.location import Location
 
 MOST_RUNS = 64
 PAGE_CACHE_TOKENS = 2 * 10**9
-_MOST_OPEN_PARTS = 1024
+_TOKENS_PER_DISK_READ = 8192
 
 
 def regroup(context: Context, source: Ranges, part_tokens: np.ndarray, id_type: np.dtype, scratch: Location) -> Ranges:
     """The same ranges, in the same order, in files from which any window of them is cheap to read."""
     total, count = int(source.lengths.sum()), len(source.lengths)
-    direct = (
-        context.project.cache.is_local
-        and total <= PAGE_CACHE_TOKENS
-        and total >= gather.TOKENS_PER_CALL * count
-        and len(source.places) <= _MOST_OPEN_PARTS
-    )
+    worth_a_read = gather.TOKENS_PER_CALL if total <= PAGE_CACHE_TOKENS else _TOKENS_PER_DISK_READ
+    direct = context.project.cache.is_local and total >= worth_a_read * count
     if direct or part_tokens.sum() <= gather.WINDOW_TOKENS:
         return source
     runs = (offsets(part_tokens)[source.files] + source.starts) // gather.WINDOW_TOKENS
