@@ -22,8 +22,8 @@ def hold(path: Path, on_wait: Callable[[], None], shared: bool = False) -> Itera
 
 def is_held(path: Path) -> bool:
     try:
-        with path.open("r") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        with path.open("r+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except FileNotFoundError:
         return False
     except BlockingIOError:

@@ -201,6 +201,20 @@ def test_a_killed_run_does_not_hold_the_queue(lab, instance):
     assert instance.get_runs()[0].status.value == "FAILURE"
 
 
+def test_a_run_that_is_alive_is_not_taken_for_dead(lab, instance, monkeypatch):
+    real, seen = encoding.Encoder.encode, []
+
+    def look_in(self, texts):
+        time.sleep(1.1)
+        fail_dead_runs(Project(lab.config), instance)
+        seen.append(instance.get_runs()[0].status.value)
+        return real(self, texts)
+
+    monkeypatch.setattr(encoding.Encoder, "encode", look_in)
+    assert materialize(fill(lab), instance, "en", "en").success
+    assert seen == ["STARTED"]
+
+
 class Ticks:
     """Definitions that stay loaded, as in a daemon. Each run loads its own, as a run's process does."""
 

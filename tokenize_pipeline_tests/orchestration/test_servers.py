@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 import urllib.request
 
 import psutil
@@ -180,6 +181,8 @@ def test_terminate_stops_a_run_and_its_workers(training_lab):
             return [child for child in family if is_running(child) and "popen_loky" in " ".join(child.cmdline())]
 
         wait_for(lambda: list(lab.root.glob(".tokenize/samples/*.json")) and workers())
+        time.sleep(4)  # Long enough for `ui` to have looked for dead runs.
+        assert server.runs()[0]["status"] == "STARTED"
         server.ask("mutation($id: String!) { terminateRun(runId: $id) { __typename } }", id=run_id)
         wait_for(lambda: server.runs()[0]["status"] == "CANCELED" and not workers(), 30)
     assert not lab.current().exists()
