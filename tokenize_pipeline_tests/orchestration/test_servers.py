@@ -80,7 +80,7 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(start, stop=signal.SIGTERM):
+def serving(start, stop=signal.SIGTERM, stops_its_children=True):
     [port] = free_ports()
     with start(port) as process:
         try:
@@ -91,6 +91,9 @@ def serving(start, stop=signal.SIGTERM):
             family = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
             process.send_signal(stop)
             process.wait(60)
+    for child in [] if stops_its_children else family:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            child.kill()
     wait_for(lambda: not any(map(is_running, family)), 20)
 
 
@@ -137,7 +140,8 @@ def test_a_real_tick_under_plain_dagster_dev_builds_a_new_language(lab):
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
 
-    with serving(start, signal.SIGINT) as server:
+    # Unlike `ui`, `dagster dev` can leave its code server to time out.
+    with serving(start, signal.SIGINT, stops_its_children=False) as server:
         assert server.partitions() == ["en"]
         lab.write("incoming/a.jsonl", SAMPLE["ru"]).parent.rename(lab.root / "raw/ru")
         wait_for(lambda: lab.current("ru").exists() and all(run["status"] == "SUCCESS" for run in server.runs()), 240)
