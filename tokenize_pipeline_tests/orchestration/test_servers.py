@@ -100,6 +100,7 @@ def serving(start, stop=signal.SIGTERM, stops_its_children=True):
 def ui(lab, **options):
     for language in LANGUAGES:
         lab.write(f"raw/{language}/a.jsonl", SAMPLE[language])
+    lab.set(schedule={"cron": None})  # A tick would add runs of its own.
     return serving(lambda port: lab.start("ui", "--port", port), **options)
 
 
