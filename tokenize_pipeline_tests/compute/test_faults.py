@@ -116,7 +116,8 @@ def test_an_interrupt_stops_the_run_and_its_workers(training_lab, number, moment
         family = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(number)
         errors = process.communicate(timeout=20)[1]
-    assert process.returncode == 130
+    # A shell shows 130 for both. Python ends by the signal if the interrupt came inside an `exec`, as imports have.
+    assert process.returncode in (130, -signal.SIGINT)
     assert "Traceback" not in errors
     wait_for(lambda: not any(map(is_running, family)), 10)
 
