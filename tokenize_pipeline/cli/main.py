@@ -8,6 +8,7 @@ import os
 import shlex
 import signal
 import sys
+import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -254,7 +255,16 @@ def _interrupt(*_: object) -> None:
     signal.raise_signal(signal.SIGINT)  # Whatever handler is in place then: Dagster brings its own.
 
 
+def _repeat_lost_interrupt(event: "sys.UnraisableHookArgs") -> None:
+    """Python drops an interrupt that lands in a callback, such as one of the import system's."""
+    if event.exc_type is KeyboardInterrupt:
+        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    else:
+        sys.__unraisablehook__(event)
+
+
 def main() -> None:
+    sys.unraisablehook = _repeat_lost_interrupt
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Corpus text, in a locale that lacks its letters.
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
