@@ -23,8 +23,12 @@ STREAM_FORMATS = ("megatron", "nanotron", "llmc", "raw")
 _HELD_OUT = re.compile(r"(?i)(?<![a-z])(test(s|ing|set)?|val(id(ation)?)?|dev(set)?|eval|held_?out|holdout)(?![a-z])")
 
 
-def looks_held_out(path: str) -> bool:
-    return bool(_HELD_OUT.search(path))
+def held_out_paths(paths: list[str]) -> list[str]:
+    """Those that are named like validation or test data."""
+    joined = "\n".join(paths).lower()
+    # A plain search of them all is many times quicker than the pattern, and mostly finds nothing.
+    likely = any(word in joined for word in ("test", "val", "dev", "held", "hold"))
+    return list(filter(_HELD_OUT.search, paths)) if likely else []
 
 
 def check_name(name: str) -> str:

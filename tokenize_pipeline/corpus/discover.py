@@ -16,7 +16,7 @@ from tokenize_pipeline.corpus.files import ARCHIVES, Kind, ReadOptions, SourceFi
 from tokenize_pipeline.corpus.hub import hub_files
 from tokenize_pipeline.corpus.patterns import compile_excludes, compile_pattern, split_path
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.names import DEFAULT_LANGUAGE, TRAIN, check_name, looks_held_out
+from tokenize_pipeline.names import DEFAULT_LANGUAGE, TRAIN, check_name, held_out_paths
 from tokenize_pipeline.quantities import counted, first_few
 from tokenize_pipeline.store.credentials import redact
 from tokenize_pipeline.store.location import Entry, Location, as_text
@@ -87,7 +87,7 @@ def _source_files(config: Config, number: int, source: Source, notes: list[str])
     options_for = functools.cache(lambda kind: _options(config, source, kind))
     excluded = compile_excludes(source.exclude)
     start = split_path(source.path)[0] if source.path else ""
-    files, held_out, elsewhere = [], [], 0
+    files, unsplit, elsewhere = [], [], 0
     taken: Counter[tuple[str | None, str | None]] = Counter()
     unread = [name for name in unread if not excluded.search(f"{start}/{name}/")]
     for name, location, entry, language, named_split in matches:
@@ -108,7 +108,8 @@ def _source_files(config: Config, number: int, source: Source, notes: list[str])
             _check_names(location, language, split)
         if source.max_files is None or taken[language, split] <= source.max_files:
             files.append(SourceFile(location, number, as_text(name), entry, options_for(kind), language, split))
-            held_out += [name] * (not split and not named_split and looks_held_out(f"{_last(start)}/{name}"))
+            if not split and not named_split:
+                unsplit.append(name)
     if not files and not elsewhere:
         found = f" These were not read: {first_few(unread)}. Set `format` for an unknown suffix." if unread else ""
         raise PipelineError(f"{place} matches no file that can be read. Paths start at {config.origin.root}.{found}")
@@ -120,16 +121,12 @@ def _source_files(config: Config, number: int, source: Source, notes: list[str])
             f"{place}: {counted(len(unread), 'file')} not read: {first_few(unread)}. "
             "Set `format` to read an unknown suffix, or `exclude` to leave files out."
         )
-    if held_out:
+    if held_out := unsplit if held_out_paths([redact(start).rpartition("/")[2]]) else held_out_paths(unsplit):
         notes.append(
             f"{place}: named like validation or test data, but going into training: {first_few(held_out)}. "
             "Put {split} in the path or `exclude` them; if they are training text, set `split: train`."
         )
     return files
-
-
-def _last(start: str) -> str:
-    return redact(start).rpartition("/")[2]
 
 
 def _is_excluded(excluded: re.Pattern[str], start: str, name: str) -> bool:

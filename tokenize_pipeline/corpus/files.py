@@ -22,6 +22,8 @@ _FORMATS = {
 }
 ARCHIVES = ("tar", "zip", "jsonl_zst_tar")
 TOKEN_ARRAYS = ("npy", "npz")
+# The last suffixes that can mean anything but uncompressed plain text.
+OTHER_THAN_TEXT = {"tgz", *_COMPRESSIONS, *(suffix for suffix, format in _FORMATS.items() if format != "text")}
 
 
 class Kind(NamedTuple):

@@ -22,12 +22,14 @@ Chunks = Iterator[bytes]
 
 _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     "gzip": lambda: igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP),
+    "deflate": lambda: igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_DEFLATE),
     "zstd": lambda: zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: 31}),
     "bz2": bz2.BZ2Decompressor,
     "xz": lzma.LZMADecompressor,
 }
 _DAMAGE: Any = (OSError, EOFError, lzma.LZMAError, zstd.ZstdError, igzip_lib.IsalError)
 _COMPRESSED_STARTS = {b"\x1f\x8b": ".gz", b"\x28\xb5\x2f\xfd": ".zst", b"\xfd7zXZ": ".xz", b"PK\x03\x04": ".zip"}
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, *_COMPRESSED_STARTS)
 
 # A byte that its encoding lacks becomes invalid UTF-8, so it is reported with its record like any other.
 codecs.register_error("keep-invalid", lambda error: ("\udcff", error.end))
@@ -43,6 +45,14 @@ class Unreadable(Exception):
 
 def read_chunks(file: IO[bytes]) -> Chunks:
     return iter(lambda: file.read(CHUNK_BYTES), b"")
+
+
+def read_exactly(file: IO[bytes], size: int) -> Chunks:
+    while size:
+        if not (chunk := file.read(min(size, CHUNK_BYTES))):
+            raise Unreadable("it is cut off before its end. Fetch the file again")
+        size -= len(chunk)
+        yield chunk
 
 
 def read_line_range(file: IO[bytes], start: int, end: int) -> Chunks:
@@ -101,6 +111,11 @@ def to_utf8(chunks: Chunks, encoding: str, by_line: bool) -> Chunks:
         raise Unreadable(BARE_RETURNS)
     yield first.removeprefix(codecs.BOM_UTF8)
     yield from chunks
+
+
+def is_bare_utf8(content: bytes) -> bool:
+    """Whether `to_utf8` would surely pass it as it is."""
+    return not content.startswith(_MARKS) and 0 not in content
 
 
 def peek(chunks: Chunks, size: int) -> bytes:

@@ -14,6 +14,9 @@ from tokenize_pipeline.quantities import first_few, human_bytes
 
 MAX_UNPACKED_BYTES = 8 * 10**9
 
+# Of an archive: its name, and its content, whole if it is small. None for a link or a device.
+Member = tuple[str, bytes | Chunks | None]
+
 
 class Bad(NamedTuple):
     """Stands in a batch for a record that could not be read."""

@@ -11,6 +11,7 @@ from typing import Any
 from tokenize_pipeline.corpus.readers.base import Batch, Input
 from tokenize_pipeline.corpus.streams import CHUNK_BYTES, Unreadable, as_file, line_blocks, peek, terminated
 
+_CR = ord("\r")  # A search for a number is quicker than one for bytes.
 _BLANK_LINES = re.compile(rb"(\n(?:[ \t]*\n)+)")
 
 
@@ -18,8 +19,8 @@ def read_text(source: Input) -> Iterator[Batch]:
     return {"file": _whole, "line": _lines, "paragraph": _paragraphs}[source.options.documents](source)
 
 
-def _unix(text: bytes) -> bytes:
-    return text.replace(b"\r\n", b"\n") if b"\r" in text else text
+def unix_line_ends(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n") if _CR in text else text
 
 
 def _whole(source: Input) -> Iterator[Batch]:
@@ -30,7 +31,7 @@ def _whole(source: Input) -> Iterator[Batch]:
         if size > source.options.max_document_size:
             yield Batch([1], [source.too_large])
             return
-    yield Batch([1], [_unix(b"".join(chunks))])
+    yield Batch([1], [unix_line_ends(b"".join(chunks))])
 
 
 def _lines(source: Input) -> Iterator[Batch]:
@@ -47,7 +48,7 @@ def _paragraphs(source: Input) -> Iterator[Batch]:
     size, start, line = 0, 1, 1
     for block in itertools.chain(line_blocks(source.utf8(), limit), [b"\n"]):
         # With the line feed before it, a blank line at the start of a block is found too.
-        first, *rest = _BLANK_LINES.split(b"\n" + _unix(terminated(block))) if block else [b"\n\n"]
+        first, *rest = _BLANK_LINES.split(b"\n" + unix_line_ends(terminated(block))) if block else [b"\n\n"]
         numbers: list[int] = []
         texts: list[Any] = []
         start = start if size else line
