@@ -10,6 +10,7 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -75,19 +76,30 @@ def every_format(texts: list[str]) -> Iterator[tuple[str, bytes]]:
     flat = [" ".join(text.split()) for text in texts]
     yield "line.txt", "\n".join(flat).encode()
     yield "paragraph.txt", "\n\n".join(flat).encode()
-    with (
-        tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as tar,
-        zipfile.ZipFile(zipped := io.BytesIO(), "w") as zip,
-    ):
-        for number, content in enumerate(map(str.encode, texts)):
-            member = tarfile.TarInfo(f"{number}.txt")
-            member.size = len(content)
-            tar.addfile(member, io.BytesIO(content))
-            zip.writestr(member.name, content)
-    yield "a.tar", buffer.getvalue()
-    yield "a.zip", zipped.getvalue()
+    members = {f"corpus/{number:07d}.txt": text.encode() for number, text in enumerate(texts)}
+    yield "a.tar", _as_tar(members, mtime=0)
+    yield "pax.tar", _as_tar(members, mtime=0.5)  # A fraction gives each member a second header.
+    for name, method in {"a.zip": zipfile.ZIP_STORED, "deflated.zip": zipfile.ZIP_DEFLATED}.items():
+        with zipfile.ZipFile(buffer := io.BytesIO(), "w", method, compresslevel=1) as archive:
+            for member, content in members.items():
+                archive.writestr(member, content)
+        yield name, buffer.getvalue()
+    ids = np.frombuffer(lines, np.uint16, len(lines) // 4096 * 2048)
+    np.save(buffer := io.BytesIO(), ids.reshape(-1, 2048))
+    yield "a.npy", buffer.getvalue()
+    np.savez(buffer := io.BytesIO(), *np.split(ids, np.cumsum([len(text) // 2 for text in texts])[:-1:4]))
+    yield "a.npz", buffer.getvalue()
     yield "a.dat.zst", zstd.compress(b"".join(b"%016d%s" % (len(text), text) for text in map(str.encode, texts)))
     yield "a.jsonl.zst", zstd.compress(lines)
     yield "a.jsonl.gz", gzip.compress(lines, 1)
     yield "a.jsonl.xz", lzma.compress(lines, preset=0)
     yield "a.jsonl.bz2", bz2.compress(lines, 1)
+
+
+def _as_tar(members: dict[str, bytes], mtime: float) -> bytes:
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
+        for name, content in members.items():
+            member = tarfile.TarInfo(name)
+            member.size, member.mtime = len(content), mtime
+            archive.addfile(member, io.BytesIO(content))
+    return buffer.getvalue()

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,10 +12,11 @@ import numpy as np
 from benchmarks.against_peers import MEGATRON
 from benchmarks.corpora import every_format, size_of, write_corpus
 from benchmarks.inputs import Inputs, hub_tokenizer
-from benchmarks.timing import PIPELINE, Entrant, clear, median_seconds, ours, race
+from benchmarks.timing import PIPELINE, REPEATS, Entrant, clear, median_seconds, ours, race
+from tokenize_pipeline.compute.local import local_pool
 from tokenize_pipeline.config.models import Packing
 from tokenize_pipeline.corpus.documents import PartReader
-from tokenize_pipeline.corpus.files import ReadOptions, SourceFile, kind_of
+from tokenize_pipeline.corpus.files import TOKEN_ARRAYS, ReadOptions, SourceFile, kind_of
 from tokenize_pipeline.packing.strategies import pack
 from tokenize_pipeline.store.location import Location
 
@@ -57,19 +59,26 @@ def reruns(inputs: Inputs) -> Iterator[str]:
 
 
 def readers(inputs: Inputs) -> Iterator[str]:
-    """On one core, in this process: reading, checking and hashing, without encoding."""
+    """On one core, in a worker: reading, checking and hashing, without encoding. JSON Lines comes first."""
+    baseline, worker = None, local_pool(1, 1)
     for name, content in every_format([text for texts in inputs.mixed_texts().values() for text in texts]):
         place = Location(str(inputs.work / name))
         entry = place.write(content) and place.stat()
         options = ReadOptions(kind_of(name), documents=name.removesuffix(".txt") if name.endswith(".txt") else "file")
-        parts, sizes = SourceFile(place, 0, name, entry, options, "en", None).parts(), []
+        file = SourceFile(place, 0, name, entry, options, "en", None)
+        baseline = baseline or file
+        speeds = list(worker.map(_reading_speed, [file, baseline] * REPEATS))
+        speed, usual = np.median(speeds[::2]), np.median(speeds[1::2])
+        yield f"{name}: {speed:.0f} MB/s, {speed / usual:.2f} of JSON Lines"
+        if file is not baseline:
+            place.remove()
 
-        def read() -> None:
-            sizes.append(sum(batch.sizes.sum() for part in parts for batch in PartReader(part, False)))  # noqa: B023
 
-        seconds = median_seconds(read)
-        yield f"{name}: {sizes[0] / seconds / 1e6:.0f} MB/s"
-        place.remove()
+def _reading_speed(file: SourceFile) -> float:
+    started, every_id = time.perf_counter(), np.ones(2**16, bool)
+    size = sum(batch.sizes.sum() for part in file.parts() for batch in PartReader(part, False, every_id))
+    # Ids are stored in two bytes, and read as four.
+    return size / (2 if file.options.kind.format in TOKEN_ARRAYS else 1) / (time.perf_counter() - started) / 1e6
 
 
 def shapes(inputs: Inputs) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from tokenize_pipeline.corpus.files import Part, SourceFile
+from tokenize_pipeline.corpus.files import TOKEN_ARRAYS, Part, SourceFile
 from tokenize_pipeline.corpus.readers import read_batches
 from tokenize_pipeline.corpus.readers.base import Bad, Batch, Input, too_large
 from tokenize_pipeline.corpus.streams import Unreadable, read_chunks
@@ -62,7 +62,7 @@ class PartReader:
         records = np.asarray(batch.records, np.int64)
         languages = self._languages(batch)
         self.records += np.bincount(np.maximum(languages, 0), minlength=len(self.records))
-        texts, contents = _all_text(batch.texts)
+        texts, contents = (self._all_ids if self._options.kind.format in TOKEN_ARRAYS else _all_text)(batch.texts)
         sizes = np.fromiter(map(len, contents), np.int64, len(contents))
         if not contents or languages.min() < 0 or sizes.max() > self._options.max_document_size:
             texts, contents, rejected = self._screen_each(batch, languages)
@@ -118,14 +118,26 @@ class PartReader:
             )
         return too_large(self._options) if len(content) > self._options.max_document_size else (text, content)
 
+    def _all_ids(self, values: list[Any]) -> tuple[list[np.ndarray], list[bytes]]:
+        """As `_all_text`, for the rows of token arrays."""
+        if set(map(type, values)) != {np.ndarray} or self._unknown_ids(np.concatenate(values)):
+            return [], []
+        rows = [row.astype("<u4") for row in values]
+        return rows, list(map(np.ndarray.tobytes, rows))
+
     def _check_ids(self, ids: np.ndarray) -> tuple[np.ndarray, bytes] | Bad:
-        if self.valid_ids is not None:
-            inside = (ids >= 0) & (ids < len(self.valid_ids))
-            inside[inside] = self.valid_ids[ids[inside]]
-            if not inside.all():
-                return Bad(f"the id {ids[~inside][0]} is not in the vocabulary. Load the tokenizer that made the array")
+        if unknown := self._unknown_ids(ids):
+            return Bad(f"the id {unknown[0]} is not in the vocabulary. Load the tokenizer that made the array")
         ids = ids.astype("<u4")
         return ids, ids.tobytes()
+
+    def _unknown_ids(self, ids: np.ndarray) -> list[int]:
+        valid = self.valid_ids
+        if valid is None or not len(ids) or (ids.min() >= 0 and ids.max() < len(valid) and valid.all()):
+            return []
+        inside = (ids >= 0) & (ids < len(valid))
+        inside[inside] = valid[ids[inside].astype(np.int64)]
+        return ids[~inside][:1].tolist()
 
     def _unknown_language(self, name: Any) -> Bad:
         if isinstance(name, Bad):

@@ -30,7 +30,7 @@ def read_archive(source: Input, read: Reader) -> Iterator[Batch]:
     options = source.options
     members = zip_members(source) if options.kind.format in ("zip", "npz") else tar_members(source)
     text_is_whole, limit = _text_members_are_documents(options), options.max_document_size
-    found, unread, held_out = _Records(), [], set()
+    found, unread = _Records(), []
     for name, content in members:
         if content is None or (("._" in name or ".DS_" in name or "__MAC" in name) and _is_system_file(name)):
             unread.append(name)
@@ -49,16 +49,14 @@ def read_archive(source: Input, read: Reader) -> Iterator[Batch]:
             for batch in _read_member(source, name, content, read):
                 found.add(name, batch)
                 if found.size > CHUNK_BYTES:
-                    yield found.take(held_out)
+                    yield found.take()
         if found.size > CHUNK_BYTES:
-            yield found.take(held_out)
-    yield found.take(held_out)
+            yield found.take()
+    yield found.take()
     if unread:
         source.notes.append(f"links and system files are not read: {first_few(unread)}")
-    if held_out:
-        source.notes.append(
-            f"members named like validation or test data share its split: {first_few(sorted(held_out))}"
-        )
+    if held_out := sorted(found.held_out):
+        source.notes.append(f"members named like validation or test data share its split: {first_few(held_out)}")
 
 
 def _text_members_are_documents(options: ReadOptions) -> bool:
@@ -101,6 +99,7 @@ class _Records:
         self.texts: list[Any] = []
         self.members: list[tuple[str, int]] = []
         self.size = 0
+        self.held_out: set[str] = set()
         self._languages: list[Any] = []
         self._done = 0
 
@@ -112,8 +111,8 @@ class _Records:
         for text in batch.texts:
             self.size += _RECORD_BYTES + (len(text) if isinstance(text, str | bytes) else getattr(text, "nbytes", 1024))
 
-    def take(self, held_out: set[str]) -> Batch:
-        held_out.update(held_out_paths([name for name, _ in self.members]))
+    def take(self) -> Batch:
+        self.held_out.update(held_out_paths([name for name, _ in self.members]))
         languages = self._languages + [None] * (len(self.texts) - len(self._languages))
         batch = Batch(range(self._done + 1, self._done + 1 + len(self.texts)), self.texts, languages, self.members)
         self._done += len(self.texts)

@@ -4,10 +4,12 @@
 header for the end of the archive. So it parses only the headers that are out of the ordinary.
 """
 
+import functools
+import re
 import tarfile
 from collections.abc import Iterator
-from typing import IO
-from zlib import adler32
+
+from isal.isal_zlib import adler32
 
 from tokenize_pipeline.corpus.readers.base import Input, Member
 from tokenize_pipeline.corpus.streams import CHUNK_BYTES, Unreadable, as_file, read_chunks, read_exactly
@@ -16,6 +18,7 @@ _BLOCK = 512
 _END = bytes(_BLOCK)
 _FILES, _FOLDER, _WITHOUT_CONTENT, _SPARSE = b"07\0", ord("5"), b"12346", ord("S")
 _LONG_NAME, _PAX, _EXTENSIONS = ord("L"), b"xX", b"LKxXg"
+_MATTERS = re.compile(rb" (?:path=|size=|GNU\.sparse)")  # Most pax headers hold only times.
 
 
 def tar_members(source: Input) -> Iterator[Member]:
@@ -26,7 +29,13 @@ def tar_members(source: Input) -> Iterator[Member]:
         name, size = _parse(header)
         kind = header[156]
         if kind in _EXTENSIONS:
-            extended |= _extension(kind, size, file)
+            if size > CHUNK_BYTES:
+                raise _damaged("a header has an impossible size")
+            content = read(size + -size % _BLOCK)
+            if kind == _LONG_NAME:
+                extended[b"path"] = content[:size].partition(b"\0")[0]
+            elif kind in _PAX and _MATTERS.search(content, 0, size):
+                extended |= _pax_records(content[:size])
             continue
         if extended or kind == _SPARSE:
             name, size = _extend(name, size, extended, kind == _SPARSE)
@@ -56,12 +65,10 @@ def tar_members(source: Input) -> Iterator[Member]:
 def _parse(header: bytes) -> tuple[bytes, int]:
     """The name and the size."""
     try:
-        # The low half of Adler-32 is one plus the sum of the bytes. The checksum counts its own field as spaces.
-        total = (adler32(header) & 0xFFFF) - (adler32(header[148:156]) & 0xFFFF) + 8 * ord(" ")
-        size, is_whole_name = int(header[124:136].rstrip(b"\0"), 8), not header[345]
-        if total == int(header[148:155].rstrip(b"\0"), 8) and is_whole_name and size >= 0 and len(header) == _BLOCK:
-            return header[:100].partition(b"\0")[0], size
-    except (ValueError, IndexError):
+        # The low half of Adler-32 is one plus the sum of the bytes. At 345 is the start of a long path.
+        if adler32(header) & 0xFFFF == 1 + _sum_of_bytes(header[148:156]) and len(header) == _BLOCK and not header[345]:
+            return header[:100].partition(b"\0")[0], _octal(header[124:136])
+    except ValueError:
         pass
     try:
         member = tarfile.TarInfo.frombuf(header, "latin-1", "strict")
@@ -72,15 +79,23 @@ def _parse(header: bytes) -> tuple[bytes, int]:
     return member.name.encode("latin-1") + b"/" * member.isdir(), member.size
 
 
-def _extension(kind: int, size: int, file: IO[bytes]) -> dict[bytes, bytes]:
-    if size > CHUNK_BYTES:
-        raise _damaged("a header has an impossible size")
-    content = file.read(size + -size % _BLOCK)[:size]
-    if kind == _LONG_NAME:
-        return {b"path": content.partition(b"\0")[0]}
+@functools.lru_cache(maxsize=1 << 14)
+def _octal(field: bytes) -> int:
+    if (number := int(field.rstrip(b"\0 "), 8)) < 0:
+        raise ValueError(number)
+    return number
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _sum_of_bytes(checksum: bytes) -> int:
+    """Of a header with this checksum, which counts its own field as spaces."""
+    return _octal(checksum) + sum(checksum) - 8 * ord(" ")
+
+
+def _pax_records(content: bytes) -> dict[bytes, bytes]:
+    """Each is "<its length> <key>=<value>" and a line feed."""
     found = {}
-    # Most hold only times. A record is "<its length> <key>=<value>\n".
-    while kind in _PAX and (b" path=" in content or b" size=" in content or b" GNU.sparse" in content):
+    while content.strip(b"\0"):
         digits = content[:20].partition(b" ")[0]
         if not digits.isdigit() or content[(end := int(digits)) - 1 : end] != b"\n":
             raise _damaged("an extended header is invalid")

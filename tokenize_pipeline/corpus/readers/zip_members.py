@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from isal import isal_zlib
+from isal.igzip_lib import IsalError
 
 from tokenize_pipeline.corpus.readers.base import Input, Member
 from tokenize_pipeline.corpus.streams import CHUNK_BYTES, Chunks, Unreadable, decompress, read_exactly
@@ -32,7 +33,7 @@ def zip_members(source: Input) -> Iterator[Member]:
     with source.seekable() as file:
         try:
             yield from _members(file)
-        except (struct.error, isal_zlib.error, ValueError, OverflowError) as error:
+        except (struct.error, IsalError, ValueError, OverflowError) as error:
             raise _damaged(str(error)) from None
 
 
