@@ -267,6 +267,7 @@ def main() -> None:
     sys.unraisablehook = _repeat_lost_interrupt
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Corpus text, in a locale that lacks its letters.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a spinning thread for each core.
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     # A shell starts a background job with SIGINT ignored, and Dagster's servers would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -274,7 +275,7 @@ def main() -> None:
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
         signal.signal(signal.SIGHUP, _interrupt)
     # Imports and listings make many lasting objects, which the collector would walk again and again, and at exit.
-    collector.set_threshold(100_000)
+    collector.set_threshold(1_000_000)
     atexit.register(collector.freeze)
     try:
         app(prog_name="tokenize-pipeline")

@@ -62,6 +62,7 @@ class PartReader:
         records = np.asarray(batch.records, np.int64)
         languages = self._languages(batch)
         self.records += np.bincount(np.maximum(languages, 0), minlength=len(self.records))
+        texts: list[Any]
         texts, contents = (self._all_ids if self._options.kind.format in TOKEN_ARRAYS else _all_text)(batch.texts)
         sizes = np.fromiter(map(len, contents), np.int64, len(contents))
         if not contents or languages.min() < 0 or sizes.max() > self._options.max_document_size:

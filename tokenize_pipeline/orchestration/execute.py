@@ -8,6 +8,7 @@ import dagster as dg
 from sqlalchemy.exc import OperationalError
 
 from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.orchestration.event_log import keep_connected
 from tokenize_pipeline.orchestration.factory import build_graph
 from tokenize_pipeline.orchestration.instance import NO_CAPTURE, fail_dead_runs, instance_ref, mark_alive
 from tokenize_pipeline.orchestration.session import RANGE_TAGS
@@ -28,6 +29,7 @@ def materialize(build: Build) -> str:
     try:
         with (
             dg.DagsterInstance.from_ref(instance_ref(context.project, NO_CAPTURE)) as instance,
+            keep_connected(instance),
             mark_alive(context.project, run_id),
             contextlib.suppress(dg.Failure),
         ):

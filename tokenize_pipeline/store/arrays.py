@@ -15,6 +15,11 @@ def offsets(lengths: np.ndarray) -> np.ndarray:
     return result
 
 
+def group_sums(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """group_sums([1, 2, 3], [2, 0, 1]) is [3, 0, 3]."""
+    return np.diff(offsets(values)[offsets(counts)])
+
+
 def ranges(starts: np.ndarray | int, lengths: np.ndarray) -> np.ndarray:
     """ranges([10, 20], [2, 3]) is [10, 11, 20, 21, 22]."""
     bounds = offsets(lengths)

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import random
+from collections.abc import Callable
 
 import numpy as np
 import orjson
@@ -10,7 +11,7 @@ from tokenizers import Tokenizer, normalizers
 
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.names import FAST_ENGINE, REFERENCE_ENGINE
-from tokenize_pipeline.store.arrays import offsets
+from tokenize_pipeline.store.arrays import cut_points, group_sums, offsets
 from tokenize_pipeline.tokenizer.fast_form import FastForm, Unsupported, fast_form
 from tokenize_pipeline.tokenizer.vocabulary import Spec
 
@@ -18,6 +19,11 @@ from tokenize_pipeline.tokenizer.vocabulary import Spec
 CHECKED_SHARE = 1 / 2000
 _FIRST_CHECK_CHARACTERS = 20_000
 _LONGEST_CHECK = 10_000
+# So that one disputed character does not send a whole book to the reference.
+PIECE_CHARACTERS = 1000
+# So that the engine's buffers for a book stay small, and its threads can share it.
+LONG_PIECE_CHARACTERS = 1 << 17
+STEP_CHARACTERS = 1 << 21
 
 Encoded = tuple[np.ndarray, np.ndarray]  # The ids end to end, and how many each text has.
 
@@ -87,6 +93,18 @@ class Encoder:
         self._spot_check(texts, ids, lengths, self._form)
         return ids, lengths
 
+    def encode_in_steps(self, texts: list[str], take: Callable[[np.ndarray], None]) -> np.ndarray:
+        """Hand the ids to `take`, in order and a bounded number at a time. Returns how many each text has."""
+        counts = np.ones(len(texts), np.int64)
+        if self._form and max(map(len, texts), default=0) > LONG_PIECE_CHARACTERS:
+            texts, counts = _cut(texts, self._form, LONG_PIECE_CHARACTERS)
+        lengths = np.zeros(len(texts), np.int64)
+        cuts = cut_points(offsets(np.fromiter(map(len, texts), np.int64, len(texts))), STEP_CHARACTERS)
+        for step in map(slice, cuts, cuts[1:]):
+            ids, lengths[step] = self.encode(texts[step])
+            take(ids)
+        return group_sums(lengths, counts)
+
     def _by_reference(self, texts: list[str]) -> Encoded:
         try:
             lists = [found.ids for found in self.reference.encode_batch_fast(texts, add_special_tokens=False)]
@@ -124,11 +142,11 @@ class Encoder:
         )
 
     def _in_pieces(self, texts: list[str], form: FastForm) -> Encoded:
-        cut = list(map(form.pieces, texts))
-        if all(len(pieces) == 1 for pieces in cut):
+        pieces, counts = _cut(texts, form, PIECE_CHARACTERS)
+        if len(pieces) == len(texts):
             return self._by_reference(texts)
-        ids, lengths = self._by_both([piece for pieces in cut for piece in pieces], form)
-        return ids, np.diff(offsets(lengths)[offsets(np.array(list(map(len, cut))))])
+        ids, lengths = self._by_both(pieces, form)
+        return ids, group_sums(lengths, counts)
 
     def _spot_check(self, texts: list[str], ids: np.ndarray, lengths: np.ndarray, form: FastForm) -> None:
         self._unchecked += sum(map(len, texts)) * CHECKED_SHARE
@@ -146,3 +164,9 @@ class Encoder:
             self._unchecked -= len(text)
             if self._unchecked <= 0:
                 return
+
+
+def _cut(texts: list[str], form: FastForm, size: int) -> tuple[list[str], np.ndarray]:
+    """The pieces, and how many each text has."""
+    cut = [form.pieces(text, size) if len(text) > size else [text] for text in texts]
+    return list(itertools.chain.from_iterable(cut)), np.fromiter(map(len, cut), np.int64, len(cut))

@@ -12,9 +12,8 @@ from typing import Any
 from tokenize_pipeline.tokenizer import patterns
 from tokenize_pipeline.tokenizer.vocabulary import Spec, steps
 
-PIECE_CHARACTERS = 1000
 # Every compared pattern cuts there, whatever stands further left or right.
-_BETWEEN_WORDS = re.compile(r"(?<=[A-Za-z.,;]) (?=[A-Za-zА-я])")
+_BETWEEN_WORDS = re.compile(r" (?<=[A-Za-z.,;] )(?=[A-Za-zА-я])")
 _COMPARED_PATTERNS = (patterns.GPT2, patterns.LLAMA3, patterns.QWEN2, patterns.O200K)
 _UNICODE_FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 _BYTES_ONLY = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
@@ -49,10 +48,10 @@ class FastForm:
             found.update(n for n, text in enumerate(texts) if self.risky_spellings.search(text))
         return sorted(found)
 
-    def pieces(self, text: str) -> list[str]:
-        """So that one disputed character does not send a whole book to the reference."""
+    def pieces(self, text: str, size: int) -> list[str]:
+        """Each but the last has at least `size` characters."""
         cuts = [0]
-        while self.cuttable and (gap := _BETWEEN_WORDS.search(text, cuts[-1] + PIECE_CHARACTERS)):
+        while self.cuttable and (gap := _BETWEEN_WORDS.search(text, cuts[-1] + size)):
             cuts.append(gap.start())
         return [text[start:end] for start, end in itertools.pairwise([*cuts, len(text)])]
 

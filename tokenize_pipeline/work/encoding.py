@@ -9,7 +9,7 @@ import numpy as np
 from tokenize_pipeline.corpus.documents import Documents, PartReader, bad_record
 from tokenize_pipeline.corpus.files import TOKEN_ARRAYS, Part
 from tokenize_pipeline.errors import PipelineError, attempt
-from tokenize_pipeline.store.arrays import offsets
+from tokenize_pipeline.store.arrays import group_sums
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import Manifest
 from tokenize_pipeline.store.parts import DOCUMENT, finish_part, id_type, read_summary
@@ -95,19 +95,22 @@ class _PartWriter:
         table = np.zeros(len(mine), DOCUMENT)
         table["hash"], table["record"] = documents.hashes[mine], documents.records[mine]
         if self._options.kind.format in TOKEN_ARRAYS:
-            ids, table["length"] = np.concatenate(texts), list(map(len, texts))
+            self._write_ids(np.concatenate(texts))
+            table["length"] = list(map(len, texts))
         elif self._options.segments == "line":
             lines = [list(filter(None, text.replace("\r\n", "\n").split("\n"))) for text in texts]
-            ids, lengths = self._encoder.encode([line for document in lines for line in document])
+            lengths = self._encoder.encode_in_steps([line for document in lines for line in document], self._write_ids)
             table["segments"] = list(map(len, lines))
-            table["length"] = np.diff(offsets(lengths)[offsets(table["segments"])])
+            table["length"] = group_sums(lengths, table["segments"])
             self._segment_lengths.append(lengths.astype(np.uint32))
         else:
-            ids, table["length"] = self._encoder.encode(texts)
-        self._largest_id = max(self._largest_id, int(ids.max(initial=0)))
+            table["length"] = self._encoder.encode_in_steps(texts, self._write_ids)
         self._bytes += int(documents.sizes[mine].sum())
-        self._sink.write(ids.astype(self._id_type, copy=False).data)
         self._tables.append(table)
+
+    def _write_ids(self, ids: np.ndarray) -> None:
+        self._largest_id = max(self._largest_id, int(ids.max(initial=0)))
+        self._sink.write(ids.astype(self._id_type, copy=False).data)
 
     def finish(self, reader: PartReader) -> Manifest:
         table = np.concatenate(self._tables)

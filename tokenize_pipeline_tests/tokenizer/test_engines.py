@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import AddedToken, Tokenizer
 
-from tokenize_pipeline.tokenizer import fast_form, patterns
+from tokenize_pipeline.tokenizer import encode, patterns
 from tokenize_pipeline.tokenizer.encode import Encoder, choose_engine
 from tokenize_pipeline.tokenizer.fast_form import FastForm
 from tokenize_pipeline.tokenizer.sentencepiece_model import convert_sentencepiece
@@ -97,8 +97,9 @@ def engines(tiny_tokenizer, llama_model):
 
 
 def assert_same(encoder, reference, texts):
-    ids, lengths = encoder.encode(texts)
-    found = [piece.tolist() for piece in np.split(ids, np.cumsum(lengths)[:-1])]
+    steps = []
+    lengths = encoder.encode_in_steps(texts, steps.append)
+    found = [piece.tolist() for piece in np.split(np.concatenate(steps), np.cumsum(lengths)[:-1])]
     for text, ours, expected in zip(
         texts, found, reference.encode_batch_fast(texts, add_special_tokens=False), strict=True
     ):
@@ -107,17 +108,20 @@ def assert_same(encoder, reference, texts):
 
 @pytest.mark.parametrize("form", FORMS)
 @settings(max_examples=30)
-@given(st.lists(TEXTS, min_size=1, max_size=30))
-def test_random_texts(engines, form, texts):
+@given(st.lists(TEXTS, min_size=1, max_size=30), st.sampled_from([1, 10**6]))
+def test_random_texts(engines, form, texts, long):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fast_form, "PIECE_CHARACTERS", 1)
+        patch.setattr(encode, "PIECE_CHARACTERS", 1)
+        patch.setattr(encode, "LONG_PIECE_CHARACTERS", long)
+        patch.setattr(encode, "STEP_CHARACTERS", 100)
         for added in ADDED:
             for parse in (False, True):
                 assert_same(*engines(form, added, parse), [*texts, "ſ" + "y the".join(texts), ". а".join(texts) + "ſ"])
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_real_text(engines, form):
+def test_real_text(engines, form, monkeypatch):
+    monkeypatch.setattr(encode, "LONG_PIECE_CHARACTERS", 10)
     assert_same(*engines(form, "none", False), [*ALL_TEXTS, " ".join(prose(2000)), " " * 3000, "a" * 3000])
 
 

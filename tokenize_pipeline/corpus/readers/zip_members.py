@@ -7,10 +7,9 @@ does, and puts no bound on what one read of bzip2 or LZMA expands to.
 import itertools
 import struct
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Any
 
 from isal import isal_zlib
-from isal.igzip_lib import IsalError
 
 from tokenize_pipeline.corpus.readers.base import Input, Member
 from tokenize_pipeline.corpus.streams import CHUNK_BYTES, Chunks, Unreadable, decompress, read_exactly
@@ -25,6 +24,7 @@ _ENCRYPTED, _LZMA_END_MARK, _UTF8_NAME = 0x41, 0x2, 0x800
 _STORED, _DEFLATED, _LZMA = 0, 8, 14
 _COMPRESSIONS = {_DEFLATED: "deflate", 12: "bz2", _LZMA: "xz", 93: "zstd", 95: "xz"}
 _WINDOW_BYTES = 1 << 16
+_DAMAGE: Any = (struct.error, isal_zlib.error, ValueError, OverflowError)
 
 Entry = tuple[bytes, int, int, int, int, int, int]  # Name, flags, method, CRC, stored size, size, offset.
 
@@ -33,7 +33,7 @@ def zip_members(source: Input) -> Iterator[Member]:
     with source.seekable() as file:
         try:
             yield from _members(file)
-        except (struct.error, IsalError, ValueError, OverflowError) as error:
+        except _DAMAGE as error:
             raise _damaged(str(error)) from None
 
 
