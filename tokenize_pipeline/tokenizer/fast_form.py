@@ -12,8 +12,8 @@ from typing import Any
 from tokenize_pipeline.tokenizer import patterns
 from tokenize_pipeline.tokenizer.vocabulary import Spec, steps
 
-# Every compared pattern cuts there, whatever stands further left or right.
-_BETWEEN_WORDS = re.compile(r" (?<=[A-Za-z.,;] )(?=[A-Za-zА-я])")
+# Every compared pattern cuts before a space that follows other text. These characters stay text when normalized.
+_BETWEEN_WORDS = re.compile(r" (?<=[!-~А-я一-龥] )")
 _COMPARED_PATTERNS = (patterns.GPT2, patterns.LLAMA3, patterns.QWEN2, patterns.O200K)
 _UNICODE_FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 _BYTES_ONLY = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}

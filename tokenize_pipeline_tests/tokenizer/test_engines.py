@@ -116,7 +116,7 @@ def test_random_texts(engines, form, texts, long):
         patch.setattr(encode, "STEP_CHARACTERS", 100)
         for added in ADDED:
             for parse in (False, True):
-                assert_same(*engines(form, added, parse), [*texts, "ſ" + "y the".join(texts), ". а".join(texts) + "ſ"])
+                assert_same(*engines(form, added, parse), [*texts, "ſ" + "y the".join(texts), " ".join(texts) + "ſ"])
 
 
 @pytest.mark.parametrize("form", FORMS)
