@@ -276,6 +276,7 @@ def main() -> None:
         signal.signal(signal.SIGHUP, _interrupt)
     # Imports and listings make many lasting objects, which the collector would walk again and again, and at exit.
     collector.set_threshold(1_000_000)
+    sys.setswitchinterval(0.0005)
     atexit.register(collector.freeze)
     try:
         app(prog_name="tokenize-pipeline")

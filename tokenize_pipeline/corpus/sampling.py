@@ -1,14 +1,15 @@
 """Choosing the text that a tokenizer is trained on.
 
 Each training document draws a priority from its hash, and the lowest priorities fill the budget, whichever
-file they are in. A first pass measures the bytes at each priority, so the second keeps little more than the budget.
+file they are in. Reading keeps the candidates below a bound, and measures the bytes at each priority, which shows
+afterwards whether the bound was high enough.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,21 +72,6 @@ def _passages(text: str) -> Iterator[str]:
     yield text[start:]
 
 
-def survey(task: tuple[list[Part], Rules]) -> dict[str, np.ndarray]:
-    """For each language, the bytes of training text in each bucket of priority, the lowest first."""
-    parts, rules = task
-    found: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(_BUCKETS))
-    for part in parts:
-        for batch in read_passages(part, rules):
-            halvings = -np.log2(np.maximum(batch.priorities, 2.0**-60))
-            buckets = _BUCKETS - 1 - (halvings * _BUCKETS_PER_HALVING).astype(np.int64)
-            sizes = batch.sizes * (~batch.held_out & (batch.priorities < rules.rate))
-            for number in np.unique(batch.languages):
-                weights = sizes * (batch.languages == number)
-                found[part.file.languages[number]] += np.bincount(buckets, weights, _BUCKETS)
-    return dict(found)
-
-
 def share_budget(sizes: dict[str, int], max_bytes: int, temperature: float) -> dict[str, int]:
     """Shares follow size ** (1 / temperature). What a small language cannot fill goes to the others."""
     largest = max(sizes.values(), default=0)
@@ -104,36 +90,54 @@ def priority_bound(histogram: np.ndarray, budget: int) -> float:
     return 2.0 ** ((bucket + 1 - _BUCKETS) / _BUCKETS_PER_HALVING) * 1.000001
 
 
-def draw_candidates(task: tuple[list[Part], Rules, dict[str, float], Location]) -> bool:
-    """Write the passages below their language's bound. Returns whether there were any."""
+class Draw(NamedTuple):
+    parts: list[Part]
+    rules: Rules
+    bounds: dict[str, float]  # For each language of the sample.
+    target: Location
+
+
+def draw_candidates(task: Draw) -> dict[str, np.ndarray]:
+    """Write the passages below their language's bound.
+
+    Returns, for each language, the bytes of all its training text in each bucket of priority, the lowest first.
+    """
     import pyarrow as pa
 
-    parts, rules, bounds, target = task
-    numbers = {name: n for n, name in enumerate(bounds)}
-    batches = []
-    for part in parts:
-        limits = np.array([min(bounds.get(name, 0), rules.rate) for name in part.file.languages])
-        renumbered = np.array([numbers.get(name, 0) for name in part.file.languages])
-        for batch in read_passages(part, rules):
-            chosen = np.flatnonzero(batch.priorities < limits[batch.languages])
-            # Held-out passages leave only their priority, which bars an equal text in a training file.
-            texts = [b"" if batch.held_out[n] else batch.texts[n].encode() for n in chosen.tolist()]
-            columns = [batch.priorities[chosen], renumbered[batch.languages[chosen]], np.array(list(map(len, texts)))]
-            if texts:
-                arrays = [*map(to_arrow, columns), strings_to_arrow(texts)]
-                batches.append(pa.RecordBatch.from_arrays(arrays, ["priority", "language", "size", "text"]))
-    if batches:
-        with target.create() as sink, pa.ipc.new_stream(sink, batches[0].schema) as writer:
-            for candidates in batches:
-                writer.write_batch(candidates)
-    return bool(batches)
+    numbers = {name: n for n, name in enumerate(task.bounds)}
+    histograms: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(_BUCKETS))
+    schema = pa.schema(
+        {"priority": pa.float64(), "language": pa.int64(), "size": pa.int64(), "text": pa.large_string()}
+    )
+    with task.target.create() as sink, pa.ipc.new_stream(sink, schema) as writer:
+        for part in task.parts:
+            limits = np.array([min(task.bounds.get(name, 0), task.rules.rate) for name in part.file.languages])
+            renumbered = np.array([numbers.get(name, 0) for name in part.file.languages])
+            for batch in read_passages(part, task.rules):
+                for number, histogram in _histograms(batch, task.rules.rate):
+                    histograms[part.file.languages[number]] += histogram
+                chosen = np.flatnonzero(batch.priorities < limits[batch.languages])
+                # Held-out passages leave only their priority, which bars an equal text in a training file.
+                if texts := [b"" if batch.held_out[n] else batch.texts[n].encode() for n in chosen.tolist()]:
+                    sizes = np.array(list(map(len, texts)))
+                    arrays = map(to_arrow, [batch.priorities[chosen], renumbered[batch.languages[chosen]], sizes])
+                    writer.write_batch(pa.RecordBatch.from_arrays([*arrays, strings_to_arrow(texts)], schema=schema))
+    return dict(histograms)
 
 
-def assemble(task: tuple[list[Location], dict[str, int | None], Location]) -> dict[str, Any]:
-    """Cut the candidates to each language's budget, write the sample, and describe it."""
+def _histograms(batch: Passages, rate: float) -> Iterator[tuple[int, np.ndarray]]:
+    halvings = -np.log2(np.maximum(batch.priorities, 2.0**-60))
+    buckets = _BUCKETS - 1 - (halvings * _BUCKETS_PER_HALVING).astype(np.int64)
+    sizes = batch.sizes * (~batch.held_out & (batch.priorities < rate))
+    for number in np.flatnonzero(np.bincount(batch.languages)).tolist():
+        yield number, np.bincount(buckets, sizes * (batch.languages == number), _BUCKETS)
+
+
+def assemble(task: tuple[list[Location], dict[str, int], dict[str, float], Location]) -> dict[str, Any]:
+    """Cut the candidates to each language's bound and budget, write the sample, and describe it."""
     import pyarrow as pa
 
-    files, budgets, target = task
+    files, budgets, bounds, target = task
     batches = [batch for file in files for batch in pa.ipc.open_stream(file.mapped())]
     priorities, languages, sizes = (
         np.concatenate([np.zeros(0, kind), *(np.from_dlpack(batch[name]) for batch in batches)])
@@ -143,9 +147,9 @@ def assemble(task: tuple[list[Location], dict[str, int | None], Location]) -> di
     usable = ~np.isin(priorities, priorities[sizes == 0])
     described = {}
     for number, (language, budget) in enumerate(budgets.items()):
-        order = np.flatnonzero(usable & (languages == number))
+        order = np.flatnonzero(usable & (languages == number) & (priorities < bounds[language]))
         order = order[np.argsort(priorities[order], kind="stable")]
-        room = np.inf if budget is None else budget - (np.cumsum(sizes[order]) - sizes[order])
+        room = budget - (np.cumsum(sizes[order]) - sizes[order])
         taken[order] = np.clip(room, 0, sizes[order])
         order = order[taken[order] > 0]
         described[language] = {

@@ -2,8 +2,9 @@ from collections import Counter
 
 import pytest
 
-from tokenize_pipeline.corpus import files
+from tokenize_pipeline.corpus import files, sampling
 from tokenize_pipeline.corpus.sampling import read_sample, share_budget
+from tokenize_pipeline.stages.building import sample as drawing
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline_tests.lab import prose
 
@@ -35,6 +36,24 @@ def test_the_sample_does_not_depend_on_files_or_parts(training_lab, monkeypatch)
     training_lab.write("raw/en/a.jsonl", texts[700:])
     training_lab.write("raw/en/b.jsonl", texts[:700][::-1])
     assert sorted(sample(training_lab)) == first != sorted(sample(training_lab, seed=1))
+
+
+@pytest.mark.parametrize("rate", [1, 0.5])
+def test_the_sample_does_not_depend_on_the_guessed_bounds(training_lab, monkeypatch, rate):
+    lab, texts, readings = training_lab, prose(3000), []
+    lab.write("raw/en/train.jsonl", texts)
+    lab.write("raw/en/test.jsonl", texts[::2])  # These leave gaps, which a higher bound could fill.
+    lab.write("raw/ru/train.jsonl", prose(500, 1))
+    lab.set(sources=[{"path": "raw/{language}/{split}.jsonl"}], sample={"max_bytes": "20kB", "rate": rate})
+    real = sampling.draw_candidates
+    monkeypatch.setattr(sampling, "draw_candidates", lambda task: readings.append(task) or real(task))
+    found = {}
+    for margin in (0.01, 1000):
+        monkeypatch.setattr(drawing, "GUESS_MARGIN", margin)
+        readings.clear()
+        path = lab.run(until="sampled_corpus", force="sampled_corpus").languages["en"]["path"]
+        found[len(readings)] = list(read_sample(Location(path)))
+    assert found[2] == found[1] != []
 
 
 def test_rate(training_lab):
