@@ -128,7 +128,7 @@ def families(inputs: Inputs) -> Iterator[str]:
     work = inputs.work
     for name, file in tokenizers.items():
         settings = {"tokenizer": {"load": str(file)}, "output": MEGATRON, "packing": {"add_bos": False}}
-        # WordPiece and Unigram run on `tokenizers` here too, so both sides get the same text.
+        # Our word cache gains with the size of the corpus, so for these two both sides get the same text.
         corpora = (inputs.mixed, inputs.mixed) if name in ("WordPiece", "Unigram") else (inputs.corpus, inputs.slice)
         mine = ours(work / "whole", corpora[0], **settings)
         theirs = peer(peer_python(*TOKENIZERS), "with_tokenizers.py", corpora[1], file, work / "plain")

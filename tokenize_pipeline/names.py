@@ -15,6 +15,7 @@ PACKED_SHARDS = "packed_shards"
 ASSETS = (RAW_CORPUS, SAMPLED_CORPUS, TRAINED_TOKENIZER, TOKENIZED_DOCUMENTS, PACKED_SHARDS)
 
 FAST_ENGINE = "fastokens"
+WORD_ENGINE = "tokenizers by word"
 REFERENCE_ENGINE = "tokenizers"
 
 ROW_FORMATS = ("huggingface", "parquet", "fairseq")

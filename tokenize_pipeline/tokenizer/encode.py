@@ -1,84 +1,64 @@
 """Text to ids. The ids are those of `tokenizers`, the reference, whichever engine computes them."""
 
+import contextlib
 import functools
-import itertools
 import random
 from collections.abc import Callable
 
 import numpy as np
 import orjson
-from tokenizers import Tokenizer, normalizers
 
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.names import FAST_ENGINE, REFERENCE_ENGINE
+from tokenize_pipeline.names import FAST_ENGINE, REFERENCE_ENGINE, WORD_ENGINE
 from tokenize_pipeline.store.arrays import cut_points, group_sums, offsets
-from tokenize_pipeline.tokenizer.fast_form import FastForm, Unsupported, fast_form
+from tokenize_pipeline.tokenizer.fast_engine import FastEngine
+from tokenize_pipeline.tokenizer.fast_form import fast_form
+from tokenize_pipeline.tokenizer.pieces import cut_texts
+from tokenize_pipeline.tokenizer.reference import Encoded, Unsupported, encode_texts, open_reference
 from tokenize_pipeline.tokenizer.vocabulary import Spec
+from tokenize_pipeline.tokenizer.word_engine import WordEngine, check_by_word
 
-# The reference is a hundred times slower, so this share of the text costs a few percent of the time.
+# The reference is a hundred times slower than fastokens, so this share of the text costs a few percent of the time.
 CHECKED_SHARE = 1 / 2000
 _FIRST_CHECK_CHARACTERS = 20_000
 _LONGEST_CHECK = 10_000
-# So that one disputed character does not send a whole book to the reference.
-PIECE_CHARACTERS = 1000
-# So that the engine's buffers for a book stay small, and its threads can share it.
+# So that an engine's buffers for a book stay small, and its threads can share it.
 LONG_PIECE_CHARACTERS = 1 << 17
 STEP_CHARACTERS = 1 << 21
 
-Encoded = tuple[np.ndarray, np.ndarray]  # The ids end to end, and how many each text has.
+Engine = FastEngine | WordEngine
+_ENGINES: dict[str, type[Engine]] = {FAST_ENGINE: FastEngine, WORD_ENGINE: WordEngine}
 
 
 class EngineMismatch(PipelineError):
-    """The fast engine cannot be trusted with this tokenizer."""
+    """The engine cannot be trusted with this tokenizer."""
 
 
 def choose_engine(spec: Spec, parse_special_tokens: bool) -> tuple[str, str]:
-    """The engine, and for the reference the reason."""
+    """The engine, and for any but the fastest the reason."""
     try:
         fast_form(spec, parse_special_tokens)
-    except Unsupported as reason:
-        return REFERENCE_ENGINE, f"fastokens cannot run {reason}"
+    except Unsupported as unsupported:
+        reason = f"fastokens cannot run {unsupported}"
+        with contextlib.suppress(Unsupported):
+            check_by_word(spec, parse_special_tokens)
+            return WORD_ENGINE, reason
+        return REFERENCE_ENGINE, reason
     return FAST_ENGINE, ""
-
-
-def open_reference(text: str | bytes, parse_special_tokens: bool) -> Tokenizer:
-    """`tokenizers`, with truncation, padding and dropout off."""
-    tokenizer = Tokenizer.from_str(text) if isinstance(text, str) else Tokenizer.from_buffer(text)
-    if type(tokenizer.model).__name__ == "Unigram" and not parse_special_tokens:
-        tokenizer = Tokenizer.from_buffer(orjson.dumps(_hide_special_pieces(orjson.loads(text))))
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    if getattr(tokenizer.model, "dropout", None):
-        tokenizer.model.dropout = None
-    tokenizer.encode_special_tokens = not parse_special_tokens
-    return tokenizer
-
-
-def _hide_special_pieces(spec: Spec) -> Spec:
-    """Unigram would find `</s>` in a text as an ordinary piece, and end the document there. SentencePiece does not."""
-    pieces = spec["model"]["vocab"]
-    for token in spec["added_tokens"]:
-        if token["special"] and token["id"] < len(pieces):
-            token["content"] = pieces[token["id"]][0] = f"\U0010ffff \0 {token['id']}"
-    return spec
 
 
 class Encoder:
     def __init__(self, text: str | bytes, engine: str, parse_special_tokens: bool) -> None:
         self.reference = open_reference(text, parse_special_tokens)
-        self._parse_special_tokens = parse_special_tokens
-        self._form: FastForm | None = None
+        self._name = engine
+        self._engine: Engine | None = None
         self._unchecked: float = _FIRST_CHECK_CHARACTERS
         self._chooser = random.Random(0)
-        if engine == FAST_ENGINE:
-            import fastokens
-
+        if engine != REFERENCE_ENGINE:
             try:
-                self._form = fast_form(orjson.loads(text), parse_special_tokens)
-                self._fast = fastokens.Tokenizer.from_json_str(orjson.dumps(self._form.spec).decode())
-            except (Unsupported, ValueError) as error:
-                raise EngineMismatch(f"fastokens refused the tokenizer ({error})") from None
-            self._form.spec = {}  # Large, and no longer needed.
+                self._engine = _ENGINES[engine](orjson.loads(text), self.reference, parse_special_tokens)
+            except Unsupported as error:
+                raise EngineMismatch(f"{engine} refused the tokenizer ({error})") from None
 
     @functools.cached_property
     def valid_ids(self) -> np.ndarray:
@@ -87,68 +67,27 @@ class Encoder:
 
     def encode(self, texts: list[str]) -> Encoded:
         """No text may be empty."""
-        if self._form is None or not texts:
-            return self._by_reference(texts)
-        ids, lengths = self._by_both(texts, self._form)
-        self._spot_check(texts, ids, lengths, self._form)
+        if self._engine is None or not texts:
+            return encode_texts(self.reference, texts)
+        ids, lengths = self._engine.encode(texts)
+        self._spot_check(texts, ids, lengths, self._engine)
         return ids, lengths
 
     def encode_in_steps(self, texts: list[str], take: Callable[[np.ndarray], None]) -> np.ndarray:
         """Hand the ids to `take`, in order and a bounded number at a time. Returns how many each text has."""
-        counts = np.ones(len(texts), np.int64)
-        if self._form and max(map(len, texts), default=0) > LONG_PIECE_CHARACTERS:
-            texts, counts = _cut(texts, self._form, LONG_PIECE_CHARACTERS)
+        sizes, counts = list(map(len, texts)), None
+        if self._engine and self._engine.cuttable and max(sizes, default=0) > LONG_PIECE_CHARACTERS:
+            texts, counts = cut_texts(texts, LONG_PIECE_CHARACTERS)
+            sizes = list(map(len, texts))
         lengths = np.zeros(len(texts), np.int64)
-        cuts = cut_points(offsets(np.fromiter(map(len, texts), np.int64, len(texts))), STEP_CHARACTERS)
+        fits = sum(sizes) <= STEP_CHARACTERS
+        cuts = [0, len(texts)] if fits else cut_points(offsets(np.array(sizes)), STEP_CHARACTERS)
         for step in map(slice, cuts, cuts[1:]):
             ids, lengths[step] = self.encode(texts[step])
             take(ids)
-        return group_sums(lengths, counts)
+        return lengths if counts is None else group_sums(lengths, counts)
 
-    def _by_reference(self, texts: list[str]) -> Encoded:
-        try:
-            lists = [found.ids for found in self.reference.encode_batch_fast(texts, add_special_tokens=False)]
-        except Exception as error:  # `tokenizers` raises plain Exceptions.
-            raise PipelineError(f"The tokenizer cannot encode a text: {error}. Give it an unknown token.") from None
-        lengths = np.fromiter(map(len, lists), np.int64, len(lists))
-        return np.fromiter(itertools.chain.from_iterable(lists), np.uint32, int(lengths.sum())), lengths
-
-    def _by_both(self, texts: list[str], form: FastForm) -> Encoded:
-        declined = form.declined(texts)
-        prepared = list(texts)
-        if form.normalizes_texts:
-            normalize = getattr(normalizers, form.unicode_form)().normalize_str
-            for n in declined:
-                prepared[n] = normalize(texts[n])
-            declined = [declined[n] for n in FastForm({}, form.disputed).declined([prepared[n] for n in declined])]
-        for n in reversed(declined):
-            del prepared[n]
-        try:
-            id_bytes, offset_bytes = self._fast.encode_batch_flat(
-                form.with_prefix(prepared),
-                add_special_tokens=False,
-                split_special_tokens=not self._parse_special_tokens,
-            )
-        except ValueError:  # Such as a limit of its regular expressions, on one strange text.
-            return self._by_reference(texts)
-        ids, bounds = np.frombuffer(id_bytes, "<u4"), np.frombuffer(offset_bytes, "<i8")
-        if not declined:
-            return ids, np.diff(bounds)
-        more_ids, more_lengths = self._in_pieces([texts[n] for n in declined], form)
-        places = np.array(declined) - np.arange(len(declined))
-        return (
-            np.insert(ids, np.repeat(bounds[places], more_lengths), more_ids),
-            np.insert(np.diff(bounds), places, more_lengths),
-        )
-
-    def _in_pieces(self, texts: list[str], form: FastForm) -> Encoded:
-        pieces, counts = _cut(texts, form, PIECE_CHARACTERS)
-        if len(pieces) == len(texts):
-            return self._by_reference(texts)
-        ids, lengths = self._by_both(pieces, form)
-        return ids, group_sums(lengths, counts)
-
-    def _spot_check(self, texts: list[str], ids: np.ndarray, lengths: np.ndarray, form: FastForm) -> None:
+    def _spot_check(self, texts: list[str], ids: np.ndarray, lengths: np.ndarray, engine: Engine) -> None:
         self._unchecked += sum(map(len, texts)) * CHECKED_SHARE
         if self._unchecked <= 0:
             return
@@ -158,15 +97,11 @@ class Encoder:
             if len(text) > _LONGEST_CHECK:
                 start = self._chooser.randrange(len(text) - _LONGEST_CHECK)
                 text = text[start : start + _LONGEST_CHECK]
-                found = self._by_both([text], form)[0]
-            if not np.array_equal(found, self._by_reference([text])[0]):
-                raise EngineMismatch(f"fastokens gave other ids than tokenizers for a text that starts {text[:40]!r}")
+                found = engine.encode([text])[0]
+            if not np.array_equal(found, encode_texts(self.reference, [text])[0]):
+                raise EngineMismatch(
+                    f"{self._name} gave other ids than tokenizers for a text that starts {text[:40]!r}"
+                )
             self._unchecked -= len(text)
             if self._unchecked <= 0:
                 return
-
-
-def _cut(texts: list[str], form: FastForm, size: int) -> tuple[list[str], np.ndarray]:
-    """The pieces, and how many each text has."""
-    cut = [form.pieces(text, size) if len(text) > size else [text] for text in texts]
-    return list(itertools.chain.from_iterable(cut)), np.fromiter(map(len, cut), np.int64, len(cut))

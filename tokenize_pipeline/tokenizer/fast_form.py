@@ -3,17 +3,15 @@
 Only forms that the tests compare with the reference pass. Everything else runs on `tokenizers`.
 """
 
-import itertools
 import re
 import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
 from tokenize_pipeline.tokenizer import patterns
+from tokenize_pipeline.tokenizer.reference import Unsupported
 from tokenize_pipeline.tokenizer.vocabulary import Spec, steps
 
-# Every compared pattern cuts before a space that follows other text. These characters stay text when normalized.
-_BETWEEN_WORDS = re.compile(r" (?<=[!-~А-я一-龥] )")
 _COMPARED_PATTERNS = (patterns.GPT2, patterns.LLAMA3, patterns.QWEN2, patterns.O200K)
 _UNICODE_FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 _BYTES_ONLY = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
@@ -21,10 +19,6 @@ _BYTES_ONLY = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": F
 _DISPUTED = "\u017f\u180e"
 # Numbers to the reference's Digits step, which knows a newer Unicode than its regular expressions do.
 _NEW_DIGITS = "".join(map(chr, [*range(0x11DE0, 0x11DEA), *range(0x16FF4, 0x16FF7)]))
-
-
-class Unsupported(Exception):
-    """Says what keeps a tokenizer off the fast engine."""
 
 
 @dataclass
@@ -36,7 +30,7 @@ class FastForm:
     prefixed: tuple[str, ...] = ()
     risky_spellings: re.Pattern[str] | None = None
     normalizes_texts: bool = False  # Whether a text may be normalized first, or must go to the reference.
-    cuttable: bool = False  # Whether a text's ids are those of its `pieces`, end to end.
+    cuttable: bool = False  # Whether a text's ids are those of its pieces, end to end.
 
     def declined(self, texts: list[str]) -> list[int]:
         """The positions of the texts that the reference must encode."""
@@ -47,13 +41,6 @@ class FastForm:
         if self.risky_spellings:
             found.update(n for n, text in enumerate(texts) if self.risky_spellings.search(text))
         return sorted(found)
-
-    def pieces(self, text: str, size: int) -> list[str]:
-        """Each but the last has at least `size` characters."""
-        cuts = [0]
-        while self.cuttable and (gap := _BETWEEN_WORDS.search(text, cuts[-1] + size)):
-            cuts.append(gap.start())
-        return [text[start:end] for start, end in itertools.pairwise([*cuts, len(text)])]
 
     def with_prefix(self, texts: list[str]) -> list[str]:
         if not self.prefix:

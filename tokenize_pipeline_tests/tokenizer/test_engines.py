@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import AddedToken, Tokenizer
 
-from tokenize_pipeline.tokenizer import encode, patterns
+from tokenize_pipeline.tokenizer import encode, fast_engine, patterns
 from tokenize_pipeline.tokenizer.encode import Encoder, choose_engine
 from tokenize_pipeline.tokenizer.fast_form import FastForm
 from tokenize_pipeline.tokenizer.sentencepiece_model import convert_sentencepiece
@@ -37,6 +37,9 @@ SCRAPS = [
 TEXTS = st.lists(st.one_of(st.sampled_from(SCRAPS), st.text(max_size=3, min_size=1)), min_size=1, max_size=14).map(
     "".join
 )
+# Left out: surrogates, and the insides of the large blocks of Han and Hangul.
+SPANS = (0, 0x4E10), (0x9F00, 0xAC10), (0xD700, 0xD800), (0xE000, 0x20010), (0x2A600, 0x34000), (0xE0000, 0xE0200)
+CHARACTERS = [chr(n) for span in SPANS for n in range(*span)]
 
 
 def split(pattern):
@@ -111,7 +114,7 @@ def assert_same(encoder, reference, texts):
 @given(st.lists(TEXTS, min_size=1, max_size=30), st.sampled_from([1, 10**6]))
 def test_random_texts(engines, form, texts, long):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(encode, "PIECE_CHARACTERS", 1)
+        patch.setattr(fast_engine, "PIECE_CHARACTERS", 1)
         patch.setattr(encode, "LONG_PIECE_CHARACTERS", long)
         patch.setattr(encode, "STEP_CHARACTERS", 100)
         for added in ADDED:
@@ -135,9 +138,7 @@ def test_every_character_is_classed_alike(tiny_tokenizer, form):
         "vocab": {token: n for n, token in enumerate([*alphabet, *map("".join, merges)])},
         "merges": merges,
     }
-    # Left out: surrogates, and the insides of the large blocks of Han and Hangul.
-    spans = (0, 0x4E10), (0x9F00, 0xAC10), (0xD700, 0xD800), (0xE000, 0x20010), (0x2A600, 0x34000), (0xE0000, 0xE0200)
-    texts = ["a{0}a|A{0}Aa|1{0}1|!{0}!|  {0}  |a'{0}a|\n{0}".format(chr(n)) for span in spans for n in range(*span)]
+    texts = [f"a{c}a|A{c}Aa|1{c}1|!{c}!|  {c}  |a'{c}a|\n{c}" for c in CHARACTERS]
     assert_same(Encoder(json.dumps(spec), "fastokens", False), Tokenizer.from_str(json.dumps(spec)), texts)
 
 

@@ -18,9 +18,9 @@ HUB = {
     "FacebookAI/roberta-base": ("fastokens", [0], [2], 0),
     "EleutherAI/pythia-70m": ("fastokens", [], [0], 0),
     "HuggingFaceTB/SmolLM2-135M-Instruct": ("fastokens", [], [2], 1),
-    "google-bert/bert-base-multilingual-cased": ("tokenizers", [101], [102], 101),
-    "FacebookAI/xlm-roberta-base": ("tokenizers", [0], [2], 0),
-    "google-t5/t5-small": ("tokenizers", [], [1], None),
+    "google-bert/bert-base-multilingual-cased": ("tokenizers by word", [101], [102], 101),
+    "FacebookAI/xlm-roberta-base": ("tokenizers by word", [0], [2], 0),
+    "google-t5/t5-small": ("tokenizers by word", [], [1], None),
 }
 CODE = [(ROOT / "tokenize_pipeline/store" / name).read_text() for name in ("location.py", "gather.py")]
 TEXTS = [*ALL_TEXTS, *CODE, "x", " ", "  two  spaces 1024 "]

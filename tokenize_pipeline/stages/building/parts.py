@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tokenize_pipeline.corpus.files import Part
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.names import FAST_ENGINE
+from tokenize_pipeline.names import FAST_ENGINE, REFERENCE_ENGINE, WORD_ENGINE
 from tokenize_pipeline.stages.batching import batches
 from tokenize_pipeline.stages.context import Context
 from tokenize_pipeline.stages.tokenized_documents import encoding_identity
@@ -17,7 +17,7 @@ from tokenize_pipeline.work.tokenizers import EncoderSpec
 
 # Bounds on what one pass over a file of mixed languages keeps open.
 _MOST_TARGETS, _MOST_TOKENIZERS = 256, 16
-_REFERENCE_SLOWDOWN = 20
+_SLOWDOWNS = {FAST_ENGINE: 1, WORD_ENGINE: 8, REFERENCE_ENGINE: 20}
 
 Results = dict[str, PartResult | PipelineError]
 
@@ -102,8 +102,7 @@ def distinct_bytes(plans: dict[str, list[PlannedPart]]) -> int:
 
 
 def _cost(job: Job) -> int:
-    slowdown = 1 if job.targets[0].encoder.engine == FAST_ENGINE else _REFERENCE_SLOWDOWN
-    return job.part.weight * slowdown
+    return job.part.weight * _SLOWDOWNS[job.targets[0].encoder.engine]
 
 
 def _jobs(plans: dict[str, list[PlannedPart]]) -> list[Job]:

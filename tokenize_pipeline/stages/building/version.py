@@ -21,7 +21,7 @@ from tokenize_pipeline.store.manifests import Manifest, dump_manifest
 from tokenize_pipeline.store.parts import id_type
 from tokenize_pipeline.store.tokenizer_folders import copy_folder
 from tokenize_pipeline.store.versions import version_name
-from tokenize_pipeline.tokenizer.encode import open_reference
+from tokenize_pipeline.tokenizer.reference import open_reference
 from tokenize_pipeline.work.shards import Frame
 
 _ROW_COUNTS = ("rows", "padding", "overlap", "dropped", "room")

@@ -1,0 +1,73 @@
+"""`tokenizers`, the reference. The other engines must give its ids, and leave it the texts that they might not."""
+
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+import orjson
+from tokenizers import Encoding, Tokenizer
+
+from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.store.arrays import offsets
+from tokenize_pipeline.tokenizer.vocabulary import Spec
+
+Encoded = tuple[np.ndarray, np.ndarray]  # The ids end to end, and how many each text has.
+
+
+class Unsupported(Exception):
+    """Says what keeps a tokenizer off an engine."""
+
+
+def open_reference(text: str | bytes, parse_special_tokens: bool) -> Tokenizer:
+    """With truncation, padding and dropout off."""
+    tokenizer = Tokenizer.from_str(text) if isinstance(text, str) else Tokenizer.from_buffer(text)
+    if type(tokenizer.model).__name__ == "Unigram" and not parse_special_tokens:
+        tokenizer = Tokenizer.from_buffer(orjson.dumps(_hide_special_pieces(orjson.loads(text))))
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    if getattr(tokenizer.model, "dropout", None):
+        tokenizer.model.dropout = None
+    tokenizer.encode_special_tokens = not parse_special_tokens
+    return tokenizer
+
+
+def _hide_special_pieces(spec: Spec) -> Spec:
+    """Unigram would find `</s>` in a text as an ordinary piece, and end the document there. SentencePiece does not."""
+    pieces = spec["model"]["vocab"]
+    for token in spec["added_tokens"]:
+        if token["special"] and token["id"] < len(pieces):
+            token["content"] = pieces[token["id"]][0] = f"\U0010ffff \0 {token['id']}"
+    return spec
+
+
+def encode_texts(reference: Tokenizer, texts: list[str]) -> Encoded:
+    return _flatten([found.ids for found in _call(reference.encode_batch_fast, texts, False)])
+
+
+def encode_words(reference: Tokenizer, words: list[str]) -> Encoded:
+    """As `encode_texts`, and quicker for very short ones."""
+    groups = [words[start : start + 256] for start in range(0, len(words), 256)]
+    found = _call(reference.encode_batch, groups, True)
+    owners, counts = _flatten([group.word_ids for group in found])
+    lengths = np.bincount(owners + np.repeat(np.arange(0, len(words), 256), counts), minlength=len(words))
+    return _flatten([group.ids for group in found])[0], lengths
+
+
+def put_back(encoded: Encoded, positions: list[int], more: Encoded) -> Encoded:
+    """Insert the texts that were taken out at these sorted positions."""
+    ids, lengths = encoded
+    places = np.array(positions) - np.arange(len(positions))
+    starts = offsets(lengths)[places]
+    return np.insert(ids, np.repeat(starts, more[1]), more[0]), np.insert(lengths, places, more[1])
+
+
+def _call(encode: Callable[..., list[Encoding]], inputs: object, is_pretokenized: bool) -> list[Encoding]:
+    try:
+        return encode(inputs, is_pretokenized=is_pretokenized, add_special_tokens=False)
+    except Exception as error:  # `tokenizers` raises plain Exceptions.
+        raise PipelineError(f"The tokenizer cannot encode a text: {error}. Give it an unknown token.") from None
+
+
+def _flatten(lists: list[list[int]]) -> Encoded:
+    lengths = np.fromiter(map(len, lists), np.int64, len(lists))
+    return np.fromiter(itertools.chain.from_iterable(lists), np.uint32, int(lengths.sum())), lengths
