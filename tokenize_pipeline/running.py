@@ -10,6 +10,7 @@ from typing import Any
 from tokenize_pipeline.config import Config, load_config
 from tokenize_pipeline.config.models import Compute
 from tokenize_pipeline.errors import PipelineError, explain
+from tokenize_pipeline.interrupts import deferred_interrupts
 from tokenize_pipeline.names import PACKED_SHARDS, TOKENIZED_DOCUMENTS, TRAINED_TOKENIZER
 from tokenize_pipeline.progress import Progress
 from tokenize_pipeline.stages.build import Build
@@ -71,10 +72,12 @@ def run(
                 for asset in context.request.assets:
                     build.asset(asset)
             else:
-                build.start_ahead()
-                from tokenize_pipeline.orchestration.execute import materialize
+                with deferred_interrupts() as check_interrupt:
+                    build.start_ahead(check_interrupt)
+                    from tokenize_pipeline.orchestration.execute import materialize
 
-                run_id = materialize(build)
+                    check_interrupt()
+                    run_id = materialize(build)
             result = _result(build, run_id)
     except OSError as error:
         raise explain(error) from None

@@ -1,22 +1,18 @@
 """The commands and their options."""
 
-import atexit
 import contextlib
-import gc as collector
-import io
-import os
 import shlex
-import signal
 import sys
-import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+from tokenize_pipeline.cli.process import set_up_process
 from tokenize_pipeline.cli.terminal import Reporter, print_json, say, warn
 from tokenize_pipeline.errors import PipelineError, explain
+from tokenize_pipeline.interrupts import deferred_interrupts
 from tokenize_pipeline.names import ASSETS, TRAIN
 from tokenize_pipeline.quantities import counted, first_few, human_bytes
 
@@ -78,10 +74,11 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Build what is stale."""
-    from tokenize_pipeline import running
-    from tokenize_pipeline.cli.summaries import print_run
+    with deferred_interrupts():
+        from tokenize_pipeline import running
+        from tokenize_pipeline.cli.summaries import print_run
 
-    loaded, failed = _config(config, overrides, data, tokenizer), None
+        loaded, failed = _config(config, overrides, data, tokenizer), None
     with contextlib.closing(Reporter()) as progress:
         try:
             options: dict[str, Any] = {"languages": language, "until": until, "keep_tokenizer": keep_tokenizer}
@@ -192,7 +189,9 @@ def show(
             say(f"=== {name}, {split}, row {found.number} of {found.of:,}")
             for piece in found.pieces:
                 span = f"tokens {piece.start:,} to {piece.start + len(piece.ids):,} of {piece.document_length:,}"
-                say(f"--- {piece.file}, record {piece.record}, {span}\n{piece.text}" + f"\n{piece.ids}" * ids)
+                say(f"--- {piece.file}, record {piece.record}, {span}\n{piece.text}")
+                if ids:
+                    say(str(piece.ids))
             if found.padding:
                 say(f"--- {counted(found.padding, 'token')} of padding")
 
@@ -251,33 +250,8 @@ def _published_config(path: str | None, overrides: list[str] | None) -> "Config"
     return _config(path, overrides, None if path or has_default_config() or not Path("out").is_dir() else ".")
 
 
-def _interrupt(*_: object) -> None:
-    signal.raise_signal(signal.SIGINT)  # Whatever handler is in place then: Dagster brings its own.
-
-
-def _repeat_lost_interrupt(event: "sys.UnraisableHookArgs") -> None:
-    """Python drops an interrupt that lands in a callback, such as one of the import system's."""
-    if event.exc_type is KeyboardInterrupt:
-        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
-    else:
-        sys.__unraisablehook__(event)
-
-
 def main() -> None:
-    sys.unraisablehook = _repeat_lost_interrupt
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # Corpus text, in a locale that lacks its letters.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a spinning thread for each core.
-    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
-    # A shell starts a background job with SIGINT ignored, and Dagster's servers would inherit that.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGTERM, _interrupt)
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
-        signal.signal(signal.SIGHUP, _interrupt)
-    # Imports and listings make many lasting objects, which the collector would walk again and again, and at exit.
-    collector.set_threshold(1_000_000)
-    sys.setswitchinterval(0.0005)
-    atexit.register(collector.freeze)
+    set_up_process()
     try:
         app(prog_name="tokenize-pipeline")
     except (PipelineError, OSError) as error:

@@ -7,6 +7,7 @@ pinned, and tests cover it.
 
 import contextlib
 import os
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,16 +18,17 @@ from dagster._core.storage.sqlite import SQLITE_BUSY_TIMEOUT_SECONDS
 
 
 @contextlib.contextmanager
-def keep_connected(instance: dg.DagsterInstance) -> Iterator[None]:
-    storage: Any = instance.event_log_storage
+def keep_connected(instance: dg.DagsterInstance | None) -> Iterator[None]:
+    storage: Any = instance and instance.event_log_storage
     if type(storage) is not SqliteEventLogStorage or "_connect" in vars(storage):
         yield
         return
     connections: dict[str, sqlalchemy.Connection] = {}
+    lock = threading.RLock()  # An interrupt can leave it held by the thread that then records the interrupt.
 
     @contextlib.contextmanager
     def connect(shard: str) -> Iterator[sqlalchemy.Connection]:
-        with storage._db_lock:
+        with lock:
             if shard not in connections:
                 connections[shard] = _open(storage, shard)
             connection = connections[shard]
@@ -40,7 +42,7 @@ def keep_connected(instance: dg.DagsterInstance) -> Iterator[None]:
     try:
         yield
     finally:
-        with storage._db_lock:
+        with lock:
             del vars(storage)["_connect"]
             for connection in connections.values():
                 connection.close()

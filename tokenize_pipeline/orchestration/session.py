@@ -9,6 +9,7 @@ import dagster as dg
 
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.names import TRAINED_TOKENIZER
+from tokenize_pipeline.orchestration.event_log import keep_connected
 from tokenize_pipeline.orchestration.instance import mark_alive
 from tokenize_pipeline.progress import Progress
 from tokenize_pipeline.stages.build import Build
@@ -93,7 +94,7 @@ def session_resource(
         alive = (
             mark_alive(Project(config), context.run.run_id) if context.run and not build else contextlib.nullcontext()
         )
-        with alive, session.held:
+        with alive, keep_connected(context.instance), session.held:
             yield session
 
     return pipeline

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from types import TracebackType
 from typing import Self
@@ -40,9 +41,10 @@ class Build:
     def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
         self._held.close()
 
-    def start_ahead(self) -> None:
+    def start_ahead(self, before_waiting: Callable[[], None]) -> None:
         """Begin the work now, so that it overlaps with starting Dagster. The assets then find it done."""
 
+        self._before_waiting = before_waiting
         self._early = {asset: Future() for asset in self.context.request.assets}
 
         def work() -> None:
@@ -57,7 +59,10 @@ class Build:
         self._ahead.start()
 
     def asset(self, name: str) -> Outcomes:
-        return self._early[name].result() if self._early else self._build(name)
+        if not self._early:
+            return self._build(name)
+        self._before_waiting()
+        return self._early[name].result()
 
     def _build(self, name: str) -> Outcomes:
         if name not in self.done:

@@ -1,5 +1,6 @@
 """Kills, interrupts, a full disk and second runs, on real processes."""
 
+import contextlib
 import json
 import os
 import random
@@ -12,6 +13,7 @@ import time
 import psutil
 import pytest
 
+from tokenize_pipeline.orchestration import execute
 from tokenize_pipeline.stages.verification import verify
 from tokenize_pipeline_tests.lab import Lab, prose, wait_for
 from tokenize_pipeline_tests.orchestration.test_servers import is_running
@@ -116,10 +118,24 @@ def test_an_interrupt_stops_the_run_and_its_workers(training_lab, number, moment
         family = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(number)
         errors = process.communicate(timeout=20)[1]
-    # A shell shows 130 for both. Python ends by the signal if the interrupt came inside an `exec`, as imports have.
-    assert process.returncode in (130, -signal.SIGINT)
+    assert process.returncode == 130
     assert "Traceback" not in errors
     wait_for(lambda: not any(map(is_running, family)), 10)
+
+
+def test_an_interrupt_that_dagster_s_start_swallows_still_stops_the_run(lab, monkeypatch):
+    real, handlers = execute.fail_dead_runs, [signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM)]
+
+    def swallow_an_interrupt(*arguments):
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        return real(*arguments)
+
+    lab.write("raw/en/a.jsonl", ["one"])
+    monkeypatch.setattr(execute, "fail_dead_runs", swallow_an_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        lab.run()
+    assert [signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM)] == handlers
 
 
 def test_a_killed_worker_is_a_clear_error(undisturbed, tmp_path):
@@ -165,6 +181,7 @@ def test_two_runs_at_once_both_end_right(undisturbed, tmp_path, second):
 
 def test_the_worker_count_follows_the_cpu_affinity():
     program = """
+import contextlib
 import os
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 from tokenize_pipeline.compute.workers import Workers

@@ -1,0 +1,20 @@
+import dagster as dg
+
+from tokenize_pipeline.orchestration.event_log import keep_connected
+from tokenize_pipeline_tests.lab import wait_for
+
+
+def test_a_reader_such_as_the_ui_sees_each_event_as_it_is_written(tmp_path):
+    (tmp_path / "dagster.yaml").write_text("telemetry: {enabled: false}")
+    with (
+        dg.DagsterInstance.from_config(str(tmp_path)) as writer,
+        dg.DagsterInstance.from_config(str(tmp_path)) as reader,
+        keep_connected(writer),
+    ):
+        run, seen = writer.add_run(dg.DagsterRun("job")), []
+        writer.report_engine_event("first", run)
+        reader.watch_event_logs(run.run_id, None, lambda event, _: seen.append(event.message))
+        for message in ("second", "third"):
+            writer.report_engine_event(message, run)
+            wait_for(lambda: message in seen, 10)  # noqa: B023
+        assert seen == ["first", "second", "third"]
