@@ -1,5 +1,7 @@
 """One pool of workers for all stages and languages of a run."""
 
+import functools
+import itertools
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -81,6 +83,17 @@ class Workers:
             while running and not self._closed and not _interrupted():
                 running = list(wait(running, timeout=0.2).not_done)
 
+    def map_batches(
+        self,
+        function: Callable[[Task], Result],
+        batches: Iterable[list[Task]],
+        size: float,
+        wide: Callable[[list[Task]], bool] = lambda _: False,
+    ) -> Iterator[tuple[Task, Result | PipelineError]]:
+        """As `map`, for tasks that are too small to travel alone. Each still has its own result or error."""
+        for batch, results in self.map(functools.partial(_call_each, function), batches, size, wide):
+            yield from zip(batch, results if isinstance(results, list) else itertools.repeat(results), strict=False)
+
     def all(
         self, function: Callable[[Task], Result], tasks: Iterable[Task], size: float, wide: bool = False
     ) -> list[Result]:
@@ -161,3 +174,7 @@ def _interrupted() -> bool:
 
 def _call(numbered: tuple[int, Callable[[Task], Result], Task]) -> Result:
     return numbered[1](numbered[2])
+
+
+def _call_each(function: Callable[[Task], Result], batch: list[Task]) -> list[Result | PipelineError]:
+    return [attempt(function, task) for task in batch]

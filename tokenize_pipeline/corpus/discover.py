@@ -8,13 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import orjson
-
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.config.sources import Source
 from tokenize_pipeline.corpus.files import ARCHIVES, Kind, ReadOptions, SourceFile, kind_of
 from tokenize_pipeline.corpus.hub import hub_files
 from tokenize_pipeline.corpus.patterns import compile_excludes, compile_pattern, split_path
+from tokenize_pipeline.corpus.saved_datasets import keep_data_files
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.names import DEFAULT_LANGUAGE, TRAIN, check_name, held_out_paths
 from tokenize_pipeline.quantities import counted, first_few
@@ -68,7 +67,8 @@ def discover(config: Config) -> Listing:
                     f"{file.location} is in two splits, through sources[{first.source}] and sources[{number}]. "
                     "Add it to `exclude` in one of them."
                 )
-            twice += [file.name] * (first is not file)
+            if first is not file:
+                twice.append(file.name)
             for language in file.languages:
                 listing.files.setdefault(language, []).append(file)
         if twice:
@@ -192,7 +192,7 @@ def _path_matches(config: Config, source: Source, unread: list[str]) -> Iterator
         return not _is_hidden(folder)
 
     entries = base.walk(enter)
-    splits = _open_saved_datasets(base, entries, unread)
+    splits = keep_data_files(base, entries, unread)
     report_unmatched = not pattern.has_glob
     config_file = str(config.origin.file)
     for name, entry in entries.items():
@@ -215,29 +215,3 @@ def _real(location: Location) -> str:
 
 def _own_paths(config: Config) -> set[str]:
     return {_real(locate(config, path)) for path in (config.output.path, config.cache, ".tokenize")}
-
-
-def _open_saved_datasets(base: Location, entries: dict[str, Entry], unread: list[str]) -> dict[str, str]:
-    """Leave only the data files of each `save_to_disk` folder in `entries`, and return their splits."""
-    splits = {}
-    for state in [name for name in entries if name.rpartition("/")[2] == "state.json"]:
-        folder = state.removesuffix("state.json")
-        if folder + "dataset_info.json" not in entries:
-            continue
-        try:
-            data = {folder + item["filename"] for item in orjson.loads((base / state).read())["_data_files"]}
-        except (orjson.JSONDecodeError, KeyError, TypeError):
-            raise PipelineError(f"{base / state} does not list the data set's files. Save the set again.") from None
-        if missing := data - set(entries):
-            raise PipelineError(f"{base / min(missing)} is listed in state.json but missing. Copy the set again.")
-        above, _, split = folder.rstrip("/").rpartition("/")
-        if folder and f"{above}/dataset_dict.json".lstrip("/") in entries:
-            splits.update(dict.fromkeys(data, split))
-        for name in [name for name in entries if name.startswith(folder) and name not in data]:
-            # cache-*.arrow files are left by `map`, and would repeat the documents.
-            if "/" not in name.removeprefix(folder):
-                del entries[name]
-                unread += [name] * (not name.endswith(("state.json", "dataset_info.json")))
-    for name in [name for name in entries if name.rpartition("/")[2] == "dataset_dict.json"]:
-        del entries[name]
-    return splits

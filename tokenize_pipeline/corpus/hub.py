@@ -32,7 +32,7 @@ def hub_files(
         raise PipelineError(f"{dataset.name} has no split {dataset.split!r}. It has {', '.join(urls_by_split)}.")
     for split, urls in urls_by_split.items():
         if dataset.split in (None, split):
-            protocol = "hf://" * urls[0].startswith("hf://")
+            protocol = "hf://" if urls[0].startswith("hf://") else ""
             shared = os.path.commonpath([os.path.dirname(url.removeprefix(protocol)) for url in urls])
             folder = Location(protocol + shared, options)
             entries = folder.walk()

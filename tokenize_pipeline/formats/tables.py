@@ -21,7 +21,7 @@ def write_table(task: tuple[Location, dict[str, np.ndarray], list[str]]) -> dict
         arrays["file"] = pa.DictionaryArray.from_arrays(arrays["file"], strings_to_arrow([n.encode() for n in names]))
     with target.create(durable=True) as sink:
         table = pa.Table.from_arrays(list(arrays.values()), list(arrays))
-        pq.write_table(table, sink, use_dictionary=["file", "source"], write_statistics=False, store_schema=False)
+        pq.write_table(table, sink, use_dictionary=["file"], write_statistics=False, store_schema=False)
     return sink.facts
 
 

@@ -17,14 +17,14 @@ _MOST_FILES = 5
 
 def published(context: Context, language: str) -> Manifest | None:
     """The current version's manifest, as it was when the run first asked."""
-    if ("published", language) not in context.memo:
-        context.memo["published", language] = context.project.versions(language).current_manifest()
-    return context.memo["published", language]
+    if language not in context.published:
+        context.published[language] = context.project.versions(language).current_manifest()
+    return context.published[language]
 
 
 def changes(context: Context, language: str) -> dict[str, list[str]]:
     """For each asset, the files and settings of its own that changed."""
-    if ("changes", language) not in context.memo:
+    if language not in context.changes:
         found: dict[str, list[str]] = {asset: [] for asset in ASSETS}
         if manifest := published(context, language):
             for asset, settings in settings_by_asset(context.config).items():
@@ -33,8 +33,8 @@ def changes(context: Context, language: str) -> dict[str, list[str]]:
                 found[RAW_CORPUS] = []  # Those settings were another language's.
             elif language in context.files:
                 found[RAW_CORPUS][:0] = _file_changes(context, language, manifest)
-        context.memo["changes", language] = found
-    return context.memo["changes", language]
+        context.changes[language] = found
+    return context.changes[language]
 
 
 def _setting_changes(name: str, old: Any, new: Any) -> Iterator[str]:

@@ -14,6 +14,7 @@ from tokenize_pipeline.progress import Progress
 from tokenize_pipeline.quantities import first_few
 from tokenize_pipeline.stages.languages import remember_languages
 from tokenize_pipeline.stages.project import Project
+from tokenize_pipeline.store.manifests import Manifest
 
 SHARED = ""  # The name of the group of languages that share a tokenizer.
 
@@ -69,7 +70,10 @@ class Context:
         self.work = {"files_tokenized": 0, "tokenizers_trained": 0, "languages_packed": 0}
         self.raw: Outcomes = {}
         self.files: dict[str, list[SourceFile]] = {}
-        self.memo: dict[Any, Any] = {}
+        self.tokenized_files: set[str] = set()
+        self.published: dict[str, Manifest | None] = {}  # By language, as the run first found it.
+        self.changes: dict[str, dict[str, list[str]]] = {}  # By language and asset.
+        self.failed_samples: dict[str, PipelineError] = {}  # By key, so that the next stage does not try again.
 
     @functools.cached_property
     def listing(self) -> Listing:

@@ -1,5 +1,6 @@
 """How much work and disk a plan needs."""
 
+import functools
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from tokenize_pipeline.stages.changes import published
 from tokenize_pipeline.stages.context import Context
 from tokenize_pipeline.stages.plan import Plan
 from tokenize_pipeline.store.location import Location
+from tokenize_pipeline.store.manifests import Manifest
 
 # Until a language has been built once. It errs high: English prose takes about half of this.
 _TOKENS_PER_BYTE = 0.45
@@ -18,6 +20,7 @@ def estimate(context: Context, plan: Plan) -> dict[str, int | None]:
     config, project = context.config, context.project
     cache = output = sample = 0.0
     files: set[str] = set()
+    cached = functools.cache(lambda: {name.rpartition("/")[2] for name in (project.cache / "parts").walk()})
     for language, step in plan.items():
         if not step.stale:
             continue
@@ -28,7 +31,7 @@ def estimate(context: Context, plan: Plan) -> dict[str, int | None]:
         width = 4 if isinstance(vocab_size, int) and vocab_size > 2**16 else 2
         sample += total * config.sample.rate * (SAMPLED_CORPUS in step.stale)
         if TOKENIZED_DOCUMENTS in step.stale:
-            missing = _uncached(context, language, step.tokenizer) if step.tokenizer else set(sizes)
+            missing = _uncached(context, language, step.tokenizer, cached()) if step.tokenizer else set(sizes)
             files |= missing
             cache += sum(sizes[slot] for slot in missing) * tokens_per_byte * width
         if PACKED_SHARDS in step.stale:
@@ -45,12 +48,9 @@ def estimate(context: Context, plan: Plan) -> dict[str, int | None]:
     }
 
 
-def _uncached(context: Context, language: str, record: dict[str, object]) -> set[str]:
+def _uncached(context: Context, language: str, record: Manifest, cached: set[str]) -> set[str]:
     from tokenize_pipeline.stages.building.parts import plan_parts
 
-    if "cached parts" not in context.memo:
-        context.memo["cached parts"] = {name[3:] for name in (context.project.cache / "parts").walk()}
-    cached = set() if TOKENIZED_DOCUMENTS in context.force else context.memo["cached parts"]
     return {planned.part.file.slot for planned in plan_parts(context, language, record) if planned.key not in cached}
 
 

@@ -10,7 +10,7 @@ from tokenize_pipeline.stages.blend import update_blend
 from tokenize_pipeline.stages.changes import changes, published
 from tokenize_pipeline.stages.context import Context, Outcome, Outcomes, failure
 from tokenize_pipeline.stages.settings import settings_by_asset
-from tokenize_pipeline.stages.tokenized_documents import why_tokenize
+from tokenize_pipeline.stages.tokenized_documents import input_changes
 from tokenize_pipeline.stages.tokenizer_choice import kept_places
 from tokenize_pipeline.store.keys import make_key
 from tokenize_pipeline.store.manifests import Manifest, damaged_files, update_manifest
@@ -42,10 +42,7 @@ def why_pack(context: Context, language: str, key: str | None, record: Manifest 
     if before["key"] == key:
         faults = damaged_files(context.project.output / language / before["version"], before["files"], False)
         return first_few([f"{name} {fault}" for name, fault in faults.items()])
-    reasons = changes(context, language)[PACKED_SHARDS]
-    upstream = why_tokenize(context, language, record)
-    if upstream not in ("it is not in the cache", "forced"):
-        reasons = [upstream, *reasons]
+    reasons = input_changes(context, language, before, record) + changes(context, language)[PACKED_SHARDS]
     return "; ".join(reasons) or "the tokenizer's files or the output's path changed"
 
 

@@ -11,7 +11,7 @@ from tokenize_pipeline.stages.batching import batches
 from tokenize_pipeline.stages.context import Context, Outcome, Outcomes
 from tokenize_pipeline.store.digests import DigestMemory
 from tokenize_pipeline.store.keys import make_key
-from tokenize_pipeline.work.hashing import hash_files
+from tokenize_pipeline.work.hashing import hash_file
 
 # Hashing is this much quicker than the other work on the same bytes.
 _HASHING_SPEEDUP = 30
@@ -27,11 +27,8 @@ def raw_corpus(context: Context, languages: list[str]) -> Outcomes:
         for language in wanted:
             outcome = context.raw[language] = _describe(context, language, digests)
             if count := sum(file.slot in read for file in context.listing.files[language]):
-                outcome.built, outcome.reason, outcome.bytes_per_second = (
-                    True,
-                    f"{counted(count, 'file')} hashed",
-                    speed,
-                )
+                outcome.built, outcome.bytes_per_second = True, speed
+                outcome.reason = f"{counted(count, 'file')} hashed"
     return {language: context.raw[language] for language in languages}
 
 
@@ -76,14 +73,13 @@ def _digests(
     advance = context.progress.start("Hashing", total)
     tasks = batches(unknown.values(), lambda file: file.entry.size // 8)
     try:
-        for batch, results in context.workers.map(hash_files, tasks, total / _HASHING_SPEEDUP + 256 * len(unknown)):
-            for file, digest in zip(
-                batch, results if isinstance(results, list) else [results] * len(batch), strict=True
-            ):
-                digests[file.slot] = digest
-                if isinstance(digest, str):
-                    memory.remember(file.slot, file.entry, digest)
-            advance(sum(file.entry.size for file in batch))
+        for file, digest in context.workers.map_batches(
+            hash_file, tasks, total / _HASHING_SPEEDUP + 256 * len(unknown)
+        ):
+            digests[file.slot] = digest
+            if isinstance(digest, str):
+                memory.remember(file.slot, file.entry, digest)
+            advance(file.entry.size)
     finally:
         memory.save({file.slot for files in context.listing.files.values() for file in files})
     return digests, unknown

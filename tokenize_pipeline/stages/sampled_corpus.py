@@ -32,22 +32,24 @@ def needs_drawing(context: Context, group: str) -> str | None:
     keeps = request.keep_tokenizer or context.config.tokenizer.training.freeze
     if choice.pointer and (TRAINED_TOKENIZER in request.assets or keeps):
         return None
-    found = read_manifest(context.project.record("samples", sample_key(context, group)))
-    return None if found else choice.reason.partition("kept")[0] or "asked for"
+    if read_manifest(context.project.record("samples", sample_key(context, group))):
+        return None
+    return "asked for" if choice.pointer else choice.reason
 
 
 def ensure_sample(context: Context, group: str, force: bool = False) -> Manifest:
     from tokenize_pipeline.stages.building.sample import draw_sample
 
     key, project = sample_key(context, group), context.project
-    if isinstance(earlier := context.memo.get(("sample", key)), PipelineError):
-        raise earlier
+    if key in context.failed_samples:
+        raise context.failed_samples[key]
     project.declare_needs("samples", {group: key})
     sample, file = read_manifest(project.record("samples", key)), project.sample_file(key)
     if sample and not force and file.exists() and file.checksum() == sample["file"]["xxh3_128"]:
         return sample
-    result = context.memo["sample", key] = attempt(draw_sample, context, context.groups[group], key)
+    result = attempt(draw_sample, context, context.groups[group], key)
     if isinstance(result, PipelineError):
+        context.failed_samples[key] = result
         raise result
     return result
 

@@ -28,13 +28,18 @@ def why_tokenize(context: Context, language: str, record: Manifest | None) -> st
         return "forced"
     if (before := published(context, language)) is None:
         return "first build"
+    return "; ".join(input_changes(context, language, before, record)) or "it is not in the cache"
+
+
+def input_changes(context: Context, language: str, before: Manifest, record: Manifest | None) -> list[str]:
+    """What gives a language other ids than its published version has."""
     found = changes(context, language)
     reasons = found[RAW_CORPUS] + found[TOKENIZED_DOCUMENTS]
     if record is None:
         reasons.append("the tokenizer may change")
     elif record["identity"] != before["tokenizer"]["identity"]:
         reasons.append("the tokenizer changed")
-    return "; ".join(reasons) or "it is not in the cache"
+    return reasons
 
 
 def tokenized_documents(context: Context, tokenizers: Outcomes) -> Outcomes:

@@ -33,10 +33,13 @@ def blank_vocabulary(settings: "Settings") -> Vocabulary:
     if short := [token for token in specials if token in pre_tokenizers.ByteLevel.alphabet()]:
         raise PipelineError(f"`tokenizer.special_tokens`: {short[0]!r} is a byte of ordinary text. Spell it longer.")
     cleaning = [getattr(normalizers, train.normalization.upper())()] if train.normalization else []
-    cleaning += [normalizers.Lowercase()] * train.lowercase
+    if train.lowercase:
+        cleaning.append(normalizers.Lowercase())
     # ByteLevel's own option would put a space before every piece of another split.
     prepends = train.add_prefix_space and train.split != "gpt2"
-    if cleaning := cleaning + [normalizers.Prepend(" ")] * prepends:
+    if prepends:
+        cleaning.append(normalizers.Prepend(" "))
+    if cleaning:
         tokenizer.normalizer = normalizers.Sequence(cleaning) if len(cleaning) > 1 else cleaning[0]
     tokenizer.pre_tokenizer = _pre_tokenizer(train)
     tokenizer.decoder = _decoder(train, strips=prepends or (train.split == "whitespace" and train.model == "wordpiece"))
@@ -78,9 +81,12 @@ def _decoder(train: "Train", strips: bool) -> decoders.Decoder:
         steps.append(decoders.Replace(Regex(rf"(?<=.){re.escape(train.end_of_word_suffix)}\z"), space))
     if train.model == "wordpiece":
         prefix = subword_prefix(train)
-        steps += [decoders.Replace(Regex(rf"\A(?!{prefix}.)"), space)] * bool(space)
+        if space:
+            steps.append(decoders.Replace(Regex(rf"\A(?!{prefix}.)"), space))
         steps.append(decoders.Replace(Regex(rf"\A{prefix}"), ""))
-    steps += [decoders.ByteLevel(), *[decoders.Strip(" ", 1, 0)] * strips]
+    steps.append(decoders.ByteLevel())
+    if strips:
+        steps.append(decoders.Strip(" ", 1, 0))
     return decoders.Sequence(steps) if len(steps) > 1 else steps[0]
 
 

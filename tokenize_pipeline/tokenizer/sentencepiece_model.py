@@ -38,7 +38,7 @@ def convert_sentencepiece(path: Path) -> tuple[Tokenizer, dict[str, str]]:
         pattern = "|".join("".join(f"\\x{{{ord(c):x}}}" for c in piece) for piece in sorted(whole, key=len)[::-1])
         tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(pattern), "isolated")
         tokenizer.model.ignore_merges = True
-    strip = [decoders.Strip(" ", 1, 0)] * proto.normalizer_spec.add_dummy_prefix
+    strip = [decoders.Strip(" ", 1, 0)] if proto.normalizer_spec.add_dummy_prefix else []
     tokenizer.decoder = decoders.Sequence(
         [decoders.Replace(_SPACE, " "), decoders.ByteFallback(), decoders.Fuse(), *strip]
     )

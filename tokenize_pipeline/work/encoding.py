@@ -8,7 +8,6 @@ import numpy as np
 
 from tokenize_pipeline.corpus.documents import Documents, PartReader, bad_record
 from tokenize_pipeline.corpus.files import TOKEN_ARRAYS, Part
-from tokenize_pipeline.errors import PipelineError, attempt
 from tokenize_pipeline.store.arrays import group_sums
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import Manifest
@@ -40,13 +39,8 @@ class PartResult:
     first_rejected: list[tuple[int, str]]
 
 
-def encode_jobs(task: tuple[list[Job], bool, bool]) -> list[list[PartResult] | PipelineError]:
-    """For each job, a result for each target. A part that is in the cache is not built, unless forced."""
-    jobs, skip_bad, force = task
-    return [attempt(_encode_job, job, skip_bad, force) for job in jobs]
-
-
-def _encode_job(job: Job, skip_bad: bool, force: bool) -> list[PartResult]:
+def encode_job(job: Job, skip_bad: bool, force: bool) -> list[PartResult]:
+    """A result for each target. A part that is in the cache is not built, unless forced."""
     cached = [None if force else read_summary(target.place) for target in job.targets]
     missing = [target for target, summary in zip(job.targets, cached, strict=True) if summary is None]
     built = iter(_build(job.part, missing, skip_bad) if missing else [])

@@ -1,9 +1,8 @@
-"""Hashing input files."""
+"""Hashing an input file."""
 
 from tokenize_pipeline.corpus.files import SourceFile
-from tokenize_pipeline.errors import PipelineError, attempt
 from tokenize_pipeline.store.digests import compute_digest
 
 
-def hash_files(files: list[SourceFile]) -> list[str | PipelineError]:
-    return [attempt(compute_digest, file.location, file.entry) for file in files]
+def hash_file(file: SourceFile) -> str:
+    return compute_digest(file.location, file.entry)

@@ -74,7 +74,8 @@ def _is_system_file(name: str) -> bool:
 def _read_member(source: Input, name: str, content: bytes | Chunks, read: Reader) -> Iterator[Batch]:
     outer = source.options
     # lm_dataformat's .jsonl.zst.tar says what its members are, whatever they are called.
-    format, compression = kind_of(name + ".jsonl.zst" * (outer.kind.format == "jsonl_zst_tar"), outer.member_format)
+    implied = ".jsonl.zst" if outer.kind.format == "jsonl_zst_tar" else ""
+    format, compression = kind_of(name + implied, outer.member_format)
     if format in TOKEN_ARRAYS and outer.kind.format != "npz":
         raise Unreadable(f"member {name!r} is a token array. Unpack it, or save the arrays with numpy.savez")
     file = io.BytesIO(content) if isinstance(content, bytes) else as_file(content)

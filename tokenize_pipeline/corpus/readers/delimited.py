@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from tokenize_pipeline.corpus.files import ReadOptions
 from tokenize_pipeline.corpus.readers.base import Bad, Batch, Input, missing_field
-from tokenize_pipeline.corpus.streams import BARE_RETURNS, Unreadable, line_blocks, terminated
+from tokenize_pipeline.corpus.streams import BARE_RETURNS, Chunks, Unreadable, line_blocks, peek, terminated
 
 MAX_TITLE_LINES = 20
 _QUOTE, _CR = b'"\r'
@@ -26,8 +26,8 @@ class Header(NamedTuple):
 
 def read_delimited(source: Input) -> Iterator[Batch]:
     options = source.options
-    blocks = line_blocks(source.utf8(), options.max_document_size)
-    buffer = _take(blocks, 1 << 16, source, 1)
+    blocks = _blocks(source)
+    buffer = peek(blocks, 1 << 16)
     if not buffer.strip():
         return
     *lines, _ = buffer.split(b"\n", MAX_TITLE_LINES + 1)
@@ -37,7 +37,7 @@ def read_delimited(source: Input) -> Iterator[Batch]:
     rows = _Rows(header, options)
     buffer, line = buffer[sum(len(text) + 1 for text in lines[: skipped + 1]) :], skipped + 2
     while True:
-        more = _take(blocks, len(buffer), source, None) if rows.inside_quotes or not buffer else b""
+        more = peek(blocks, max(1, len(buffer))) if rows.inside_quotes or not buffer else b""
         at_end = rows.inside_quotes and not more
         if not buffer and not more:
             return
@@ -47,16 +47,11 @@ def read_delimited(source: Input) -> Iterator[Batch]:
             raise Unreadable(f"a quote is never closed, or {source.too_large.reason}", line)
 
 
-def _take(blocks: Iterator[bytes | None], size: int, source: Input, line: int | None) -> bytes:
-    taken = []
-    for block in blocks:
+def _blocks(source: Input) -> Chunks:
+    for block in line_blocks(source.utf8(), source.options.max_document_size):
         if block is None:  # The line may be inside a quoted cell, so what follows it is unknown.
-            raise Unreadable(source.too_large.reason, line)
-        taken.append(terminated(block))
-        size -= len(block)
-        if size <= 0:
-            break
-    return b"".join(taken)
+            raise Unreadable(source.too_large.reason)
+        yield terminated(block)
 
 
 def headers(line: bytes, options: ReadOptions) -> list[Header]:

@@ -1,5 +1,6 @@
 """Making sure that parts are in the cache."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from tokenize_pipeline.stages.tokenized_documents import encoding_identity
 from tokenize_pipeline.stages.trained_tokenizer import engine_for
 from tokenize_pipeline.store.keys import make_key
 from tokenize_pipeline.store.manifests import Manifest
-from tokenize_pipeline.work.encoding import Job, PartResult, Target, encode_jobs
+from tokenize_pipeline.work.encoding import Job, PartResult, Target, encode_job
 from tokenize_pipeline.work.tokenizers import EncoderSpec
 
 # Bounds on what one pass over a file of mixed languages keeps open.
@@ -68,24 +69,21 @@ def ensure_parts(
     results: Results = {}
     failed: set[str] = set()
 
-    def tasks() -> Iterator[tuple[list[Job], bool, bool]]:
+    def tasks() -> Iterator[list[Job]]:
         for batch in batches(jobs, _cost):
             if wanted := [job for job in batch if any(users[target.place.name] - failed for target in job.targets)]:
-                yield wanted, context.config.on_bad_record == "skip", force
+                yield wanted
 
-    tokenized = context.memo.setdefault("tokenized files", set())
-    for (batch, _, _), answers in context.workers.map(
-        encode_jobs, tasks(), total, lambda task: _cost(task[0][0]) > share
-    ):
-        for job, answer in zip(batch, answers if isinstance(answers, list) else [answers] * len(batch), strict=True):
-            for number, target in enumerate(job.targets):
-                result = results[target.place.name] = answer[number] if isinstance(answer, list) else answer
-                if isinstance(result, PipelineError):
-                    failed |= users[target.place.name]
-                elif result.built:
-                    tokenized.add(job.part.file.slot)
-            advance(job.part.size)
-        context.work["files_tokenized"] = len(tokenized)
+    encode = functools.partial(encode_job, skip_bad=context.config.on_bad_record == "skip", force=force)
+    for job, answer in context.workers.map_batches(encode, tasks(), total, lambda batch: _cost(batch[0]) > share):
+        for number, target in enumerate(job.targets):
+            result = results[target.place.name] = answer[number] if isinstance(answer, list) else answer
+            if isinstance(result, PipelineError):
+                failed |= users[target.place.name]
+            elif result.built:
+                context.tokenized_files.add(job.part.file.slot)
+        advance(job.part.size)
+        context.work["files_tokenized"] = len(context.tokenized_files)
     return results
 
 
