@@ -1,5 +1,6 @@
 """The two tables that say where each token of a split came from."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,8 @@ DOCUMENTS = "documents.parquet"
 PIECES = "pieces.parquet"
 
 
-def write_table(task: tuple[Location, dict[str, np.ndarray], list[str]]) -> dict[str, Any]:
+def write_table(target: Location, columns: dict[str, np.ndarray], names: Sequence[str] = ()) -> dict[str, Any]:
     """The column `file` holds positions in the list of names, and is written as those names."""
-    target, columns, names = task
     arrays = {name: to_arrow(values) for name, values in columns.items()}
     if "file" in arrays:
         arrays["file"] = pa.DictionaryArray.from_arrays(arrays["file"], strings_to_arrow([n.encode() for n in names]))

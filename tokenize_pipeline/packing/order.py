@@ -9,7 +9,8 @@ def copy_numbers(hashes: np.ndarray, later: np.ndarray | None = None) -> np.ndar
     """0 for the first document with each text, 1 for the second, and so on. Those marked `later` count last."""
     halves = np.ascontiguousarray(hashes[:, 0])
     order = np.argsort(halves)
-    same = np.diff(halves[order]) == 0
+    ordered = halves[order]
+    same = ordered[1:] == ordered[:-1]
     numbers = np.zeros(len(hashes), np.uint32)
     if same.any():
         suspects = np.sort(order[np.append(same, False) | np.append(False, same)])

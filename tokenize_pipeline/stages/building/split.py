@@ -3,7 +3,9 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -48,27 +50,27 @@ class SplitWriter:
         config = self.context.config
         facts: Manifest = {"documents": len(self.order), "tokens": int(self.lengths.sum()), "formats": {}}
         facts |= {"rows": 0, "padding": 0, "overlap": 0, "dropped": 0, "room": 0}
-        origins = {"file": self.index.part_files[self._parts], "record": self.index.records[self.order]}
-        self._write_table(DOCUMENTS, origins | {"length": self.lengths})
-        if streams := [name for name in config.output.formats if name not in ROW_FORMATS]:
-            facts["formats"] |= self._write_formats(streams, whole_documents(self.lengths))
-        if rows := [name for name in config.output.formats if name in ROW_FORMATS]:
-            layout = pack(self.lengths, config.packing, self._segment_ends())
-            filled = layout.filled
-            facts |= {"rows": layout.row_count, "overlap": layout.overlap, "dropped": layout.dropped}
-            facts["padding"] = int(np.maximum(layout.pad_to - filled, 0).sum())
-            facts["room"] = int(np.maximum(filled, config.packing.sequence_length).sum())
-            columns = {
-                "row": np.repeat(np.arange(layout.row_count), np.diff(layout.rows)),
-                "document": layout.documents,
-            }
-            self._write_table(PIECES, columns | {"start": layout.starts, "length": layout.lengths})
-            facts["formats"] |= self._write_formats(rows, layout)
+        # Sending a table to a worker would take as long as writing it, and Arrow leaves Python's lock free.
+        with ThreadPoolExecutor(1) as aside:
+            tables = {DOCUMENTS: aside.submit(self._write_documents_table)}
+            if streams := [name for name in config.output.formats if name not in ROW_FORMATS]:
+                facts["formats"] |= self._write_formats(streams, whole_documents(self.lengths))
+            if rows := [name for name in config.output.formats if name in ROW_FORMATS]:
+                layout = pack(self.lengths, config.packing, self._segment_ends())
+                tables[PIECES] = aside.submit(self._write_pieces_table, layout)
+                facts |= _row_counts(layout, config.packing.sequence_length)
+                facts["formats"] |= self._write_formats(rows, layout)
+        self.files |= {name: table.result() for name, table in tables.items()}
         return facts
 
-    def _write_table(self, name: str, columns: dict[str, np.ndarray]) -> None:
-        task = self.folder / name, columns, self.index.file_names if "file" in columns else []
-        [self.files[name]] = self.context.workers.all(write_table, [task], len(columns["length"]))
+    def _write_documents_table(self) -> dict[str, Any]:
+        origins = {"file": self.index.part_files[self._parts], "record": self.index.records[self.order]}
+        return write_table(self.folder / DOCUMENTS, origins | {"length": self.lengths}, self.index.file_names)
+
+    def _write_pieces_table(self, layout: Layout) -> dict[str, Any]:
+        rows = np.repeat(np.arange(layout.row_count), np.diff(layout.rows))
+        columns = {"row": rows, "document": layout.documents, "start": layout.starts, "length": layout.lengths}
+        return write_table(self.folder / PIECES, columns)
 
     def _segment_ends(self) -> np.ndarray | None:
         """BOS belongs to a document's first sentence, and EOS and the suffix to its last."""
@@ -84,19 +86,20 @@ class SplitWriter:
 
     def _pieces(self, layout: Layout) -> FramedPieces:
         """Each piece of a framed document, as its overlap with the BOS, the cached ids, and what follows them."""
-        before = self._bare[layout.documents] * len(self.frame.before)
-        bodies = self._bodies[layout.documents]
-        first = layout.starts - before
-        last = first + layout.lengths
-        start = np.clip(first, 0, bodies)
-        lengths = (np.clip(last, 0, bodies) - start).astype(np.int32)
-        start += self.index.bodies.starts[self.order[layout.documents]]
-        leading = (first < 0).astype(np.int8)
+        # In int32, which holds any place in a document, since each array is as long as the corpus.
+        bodies, sizes = self._bodies[layout.documents].astype(np.int32), layout.lengths.astype(np.int32)
+        first = layout.starts.astype(np.int32)
+        if self.frame.before:
+            first -= self._bare[layout.documents]
+        leading, start = (first < 0).view(np.int8), np.clip(first, 0, bodies)
+        lengths = np.clip(first + sizes, 0, bodies) - start
+        starts = self.index.bodies.starts[self.order][layout.documents]
+        starts += start
         return FramedPieces(
             leading,
-            Ranges(self.index.bodies.places, self._parts[layout.documents], start, lengths),
-            np.maximum(first - bodies, 0).astype(np.int32),
-            (layout.lengths - leading - lengths).astype(np.int32),
+            Ranges(self.index.bodies.places, self._parts[layout.documents], starts, lengths),
+            np.maximum(first - bodies, 0),
+            sizes - leading - lengths,
         )
 
     def _write_formats(self, names: Sequence[str], layout: Layout) -> dict[str, list[Manifest]]:
@@ -141,3 +144,14 @@ class SplitWriter:
                 shard.origins = self.index.file_names, files, self.index.records[self.order[documents]]
             rows = layout.rows[first : last + 1]
             yield ShardTask(name, shard, pieces[rows[0] : rows[-1]], rows - rows[0], self.frame)
+
+
+def _row_counts(layout: Layout, sequence_length: int) -> dict[str, int]:
+    filled = layout.filled
+    return {
+        "rows": layout.row_count,
+        "padding": int(np.maximum(layout.pad_to - filled, 0).sum()),
+        "overlap": layout.overlap,
+        "dropped": layout.dropped,
+        "room": int(np.maximum(filled, sequence_length).sum()),
+    }
