@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 def offsets(lengths: np.ndarray) -> np.ndarray:
     """Where each run starts, and then the total. Always int64, whatever the lengths are."""
     result = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, dtype=np.int64, out=result[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=result[1:])
     return result
 
 

@@ -8,8 +8,9 @@ import io
 import mmap
 import os
 import shutil
+import stat
+import sys
 import tempfile
-import uuid
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +25,7 @@ from tokenize_pipeline.store.sink import Sink
 # Hashes of the content, which survive a rename, and tags that mean something only at one URL.
 _CONTENT_TAGS = ("md5Hash", "blob_id")
 _VERSION_TAGS = ("ETag", "etag", "VersionId", "version_id", "generation")
+_CHECKSUM_BYTES = 1 << 16  # Small enough that malloc reuses it.
 
 
 def as_text(path: str) -> str:
@@ -77,9 +79,13 @@ class Location:
 
     def stat(self) -> Entry | None:
         """None where there is no file, as for a folder."""
+        if self.is_local:
+            try:
+                status = os.stat(self.url)
+            except (OSError, ValueError):
+                return None
+            return local_entry(status) if stat.S_ISREG(status.st_mode) else None
         try:
-            if self.is_local:
-                return local_entry(os.stat(self.url)) if os.path.isfile(self.url) else None
             with self._store() as (fs, path):
                 info = fs.info(path)
         except FileNotFoundError:
@@ -117,7 +123,7 @@ class Location:
 
     def open(self, block_size: int = 4 << 20) -> IO[bytes]:
         if self.is_local:
-            return open(self.url, "rb")
+            return open(self.url, "rb", io.DEFAULT_BUFFER_SIZE)  # A given size spares asking if it is a terminal.
         with self._store() as (fs, path):
             return io.BufferedReader(_RemoteReader(self, fs.open(path, "rb", block_size=block_size)))
 
@@ -138,12 +144,11 @@ class Location:
 
     def checksum(self, end: int | None = None) -> str:
         digest = xxhash.xxh3_128()
-        buffer = memoryview(bytearray(1 << 18))
-        left = float("inf") if end is None else end
+        left = sys.maxsize if end is None else end
         with self.open() as file:
-            while count := file.readinto(buffer[: int(min(left, len(buffer)))]):  # type: ignore[attr-defined]
-                digest.update(buffer[:count])
-                left -= count
+            while chunk := file.read(min(left, _CHECKSUM_BYTES)):
+                digest.update(chunk)
+                left -= len(chunk)
         return digest.hexdigest()
 
     @contextlib.contextmanager
@@ -155,10 +160,11 @@ class Location:
                 file.seek(0)
                 self._upload(file)
             return
-        os.makedirs(self.parent.url, exist_ok=True)
-        temporary = f"{self.parent.url}/.{uuid.uuid4().hex}.tmp"
+        if not os.path.isdir(folder := self.parent.url):
+            os.makedirs(folder, exist_ok=True)
+        temporary = f"{folder}/.{os.urandom(16).hex()}.tmp"
         try:
-            with open(temporary, "wb") as file:
+            with open(temporary, "wb", io.DEFAULT_BUFFER_SIZE) as file:
                 yield Sink(file, write_through=durable)
                 if durable:
                     file.flush()

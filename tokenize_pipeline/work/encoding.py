@@ -77,8 +77,7 @@ class _PartWriter:
         self._options, self._language = part.file.options, target.language
         self._encoder, self._sink = encoder, sink
         self._id_type = id_type(target.encoder.largest_id)
-        self._tables = [np.zeros(0, DOCUMENT)]
-        self._segment_lengths = [np.zeros(0, np.uint32)]
+        self._documents, self._segment_lengths = bytearray(), bytearray()
         self._bytes = self._largest_id = 0
 
     def add(self, documents: Documents) -> None:
@@ -96,22 +95,21 @@ class _PartWriter:
             lengths = self._encoder.encode_in_steps([line for document in lines for line in document], self._write_ids)
             table["segments"] = list(map(len, lines))
             table["length"] = group_sums(lengths, table["segments"])
-            self._segment_lengths.append(lengths.astype(np.uint32))
+            self._segment_lengths += lengths.astype("<u4").tobytes()
         else:
             table["length"] = self._encoder.encode_in_steps(texts, self._write_ids)
         self._bytes += int(documents.sizes[mine].sum())
-        self._tables.append(table)
+        self._documents += table.tobytes()
 
     def _write_ids(self, ids: np.ndarray) -> None:
         self._largest_id = max(self._largest_id, int(ids.max(initial=0)))
         self._sink.write(ids.astype(self._id_type, copy=False).data)
 
     def finish(self, reader: PartReader) -> Manifest:
-        table = np.concatenate(self._tables)
         rejected = [(record, reason) for language, record, reason in reader.rejected if language == self._language]
         summary = {
             "records": int(reader.records[self._language]),
-            "documents": len(table),
+            "documents": len(self._documents) // DOCUMENT.itemsize,
             "empty": int(reader.empty[self._language]),
             "rejected": len(rejected),
             "bytes": self._bytes,
@@ -121,4 +119,4 @@ class _PartWriter:
             "notes": reader.notes,
             "rejected_records": rejected,
         }
-        return finish_part(self._sink, table, np.concatenate(self._segment_lengths), summary)
+        return finish_part(self._sink, self._documents, self._segment_lengths, summary)

@@ -7,7 +7,7 @@ import numpy as np
 from tokenize_pipeline.corpus.documents import hash_contents
 from tokenize_pipeline.store.arrays import offsets
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import PartIndex, id_type, read_index
+from tokenize_pipeline.store.parts import PartIndex, id_type, join_tables, read_index
 from tokenize_pipeline.tokenizer.quality import count_words
 from tokenize_pipeline.work.tokenizers import EncoderSpec, open_decoder
 
@@ -27,7 +27,8 @@ def inspect_part(task: tuple[Location, EncoderSpec, int | None, bool]) -> dict[s
     index = read_index(place)
     if index is None:
         return None
-    bounds, kind = offsets(index.documents["length"]), id_type(spec.largest_id)
+    documents = join_tables([index])[0]
+    bounds, kind = offsets(documents["length"]), id_type(spec.largest_id)
     ids = np.frombuffer(place.read(0, int(min(bounds[-1], _COUNTED_TOKENS)) * kind.itemsize), kind)
     count = max(1, int(np.searchsorted(bounds[1:], _DECODED_TOKENS)))
     whole = bool(bounds[count] <= _LONGEST_DECODED)
@@ -40,7 +41,7 @@ def inspect_part(task: tuple[Location, EncoderSpec, int | None, bool]) -> dict[s
     return {
         "preview": texts[0][:_PREVIEW_CHARACTERS],
         "round_trips_checked": checked,
-        "round_trips_failed": int((hashes != index.documents["hash"][:checked]).any(axis=1).sum()),
+        "round_trips_failed": int((hashes != documents["hash"][:checked]).any(axis=1).sum()),
         "tokens_per_word": sum(map(len, pieces)) / max(1, sum(map(count_words, texts))),
         "unknown_rate": 0.0 if unknown_id is None else float(uses[unknown_id] / max(1, len(ids))),
         "vocabulary_use": float(np.count_nonzero(uses) / len(uses)),

@@ -14,7 +14,7 @@ from tokenize_pipeline.stages.context import Context
 from tokenize_pipeline.stages.raw_corpus import file_names
 from tokenize_pipeline.store.arrays import offsets
 from tokenize_pipeline.store.gather import Ranges
-from tokenize_pipeline.store.parts import PartIndex
+from tokenize_pipeline.store.parts import PartIndex, join_tables
 from tokenize_pipeline.work.inspection import read_indexes
 
 
@@ -37,12 +37,10 @@ class DocumentIndex:
 def load_index(context: Context, language: str, plan: list[PlannedPart]) -> DocumentIndex:
     """Every byte of every part is checked here, before any of its ids is published."""
     indexes = _read_checked(context, plan)
-    counts = np.array([len(index.documents) for index in indexes])
+    counts = np.array([index.summary["table_rows"] for index in indexes])
     parts = np.repeat(np.arange(len(plan), dtype=np.int32), counts)
-    hashes, records, lengths, segment_counts = (
-        np.concatenate([index.documents[name] for index in indexes])
-        for name in ("hash", "record", "length", "segments")
-    )
+    documents, segment_lengths = join_tables(indexes)
+    hashes, lengths, segment_counts = (documents[name].copy() for name in ("hash", "length", "segments"))
     part_tokens = np.array([index.summary["tokens"] for index in indexes])
     names = file_names(context.files[language])
     first_lines, rejected, lines = [], [], 0
@@ -65,11 +63,11 @@ def load_index(context: Context, language: str, plan: list[PlannedPart]) -> Docu
         np.array([planned.part.file.options.kind.format in TOKEN_ARRAYS for planned in plan]),
         names,
         hashes,
-        records + np.array(first_lines)[parts],
+        documents["record"] + np.array(first_lines)[parts],
         np.where(fixed < 0, assign_splits(hashes, context.config.splits).astype(np.int16), fixed),
         splits,
         segment_counts,
-        np.concatenate([index.segment_lengths for index in indexes]),
+        segment_lengths,
         rejected,
     )
 
