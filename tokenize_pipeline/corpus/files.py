@@ -34,13 +34,19 @@ class Kind(NamedTuple):
 def kind_of(name: str, setting: str = "auto") -> Kind:
     """The format and compression of a file, from its suffixes and the source's `format`."""
     base = name.rpartition("/")[2].lower()
-    suffixes = (base.removesuffix(".tgz") + ".tar.gz" if base.endswith(".tgz") else base).split(".")[1:]
+    if "urlsf_subset" in base and base.endswith("_data.xz"):  # OpenWebText.
+        return Kind("tar", "xz")
+    _, dot, ending = base.partition(".")
+    return _kind_of_ending(dot + ending, setting)
+
+
+@functools.lru_cache
+def _kind_of_ending(ending: str, setting: str) -> Kind:
+    suffixes = (ending.removesuffix(".tgz") + ".tar.gz" if ending.endswith(".tgz") else ending).split(".")[1:]
     compression = _COMPRESSIONS[suffixes.pop()] if suffixes and suffixes[-1] in _COMPRESSIONS else None
     suffix = suffixes[-1] if suffixes else None
     format = _FORMATS.get(suffix or "")
-    if "urlsf_subset" in base and base.endswith("_data.xz"):
-        format = "tar"
-    elif base.endswith(".jsonl.zst.tar"):
+    if ending.endswith(".jsonl.zst.tar"):
         format = "jsonl_zst_tar"
     elif (suffix, compression) == ("dat", "zstd"):
         format = "dat"

@@ -30,6 +30,9 @@ def read_archive(source: Input, read: Reader) -> Iterator[Batch]:
     options = source.options
     members = zip_members(source) if options.kind.format in ("zip", "npz") else tar_members(source)
     text_is_whole, limit = _text_members_are_documents(options), options.max_document_size
+    options_for = functools.cache(functools.partial(_member_options, options))
+    # lm_dataformat's .jsonl.zst.tar says what its members are, whatever they are called.
+    implied = ".jsonl.zst" if options.kind.format == "jsonl_zst_tar" else ""
     found, unread = _Records(), []
     for name, content in members:
         if content is None or (("._" in name or ".DS_" in name or "__MAC" in name) and _is_system_file(name)):
@@ -46,7 +49,8 @@ def read_archive(source: Input, read: Reader) -> Iterator[Batch]:
             found.members.append((name, 1))
             found.size += len(content) + _RECORD_BYTES
         else:
-            for batch in _read_member(source, name, content, read):
+            kind = kind_of(name + implied, options.member_format)
+            for batch in _read_member(source, name, content, options_for(kind), read):
                 found.add(name, batch)
                 if found.size > CHUNK_BYTES:
                     yield found.take()
@@ -71,26 +75,24 @@ def _is_system_file(name: str) -> bool:
     return name.startswith("__MACOSX/") or name.rpartition("/")[2].startswith(("._", ".DS_Store"))
 
 
-def _read_member(source: Input, name: str, content: bytes | Chunks, read: Reader) -> Iterator[Batch]:
-    outer = source.options
-    # lm_dataformat's .jsonl.zst.tar says what its members are, whatever they are called.
-    implied = ".jsonl.zst" if outer.kind.format == "jsonl_zst_tar" else ""
-    format, compression = kind_of(name + implied, outer.member_format)
-    if format in TOKEN_ARRAYS and outer.kind.format != "npz":
+def _member_options(outer: ReadOptions, kind: Kind) -> ReadOptions:
+    return dataclasses.replace(outer, kind=Kind(kind.format or "text", kind.compression))
+
+
+def _read_member(
+    source: Input, name: str, content: bytes | Chunks, options: ReadOptions, read: Reader
+) -> Iterator[Batch]:
+    if options.kind.format in TOKEN_ARRAYS and source.options.kind.format != "npz":
         raise Unreadable(f"member {name!r} is a token array. Unpack it, or save the arrays with numpy.savez")
     file = io.BytesIO(content) if isinstance(content, bytes) else as_file(content)
-    member = Input(file, _with_kind(outer, Kind(format or "text", compression)), depth=source.depth + 1)
+    member = Input(file, options, depth=source.depth + 1)
     try:
         yield from read(member)
     except Unreadable as error:
         line = f", line {error.line}" if error.line else ""
         raise Unreadable(f"member {name!r}{line}: {error.reason}") from None
-    source.notes += [f"member {name!r}: {note}" for note in member.notes]
-
-
-@functools.lru_cache
-def _with_kind(options: ReadOptions, kind: Kind) -> ReadOptions:
-    return dataclasses.replace(options, kind=kind)
+    if member.notes:
+        source.notes += [f"member {name!r}: {note}" for note in member.notes]
 
 
 class _Records:

@@ -5,6 +5,7 @@ pyarrow gives no line numbers and reads an unclosed quote as one long cell.
 """
 
 import csv
+import itertools
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from tokenize_pipeline.corpus.readers.base import Bad, Batch, Input, missing_fie
 from tokenize_pipeline.corpus.streams import BARE_RETURNS, Chunks, Unreadable, line_blocks, peek, terminated
 
 MAX_TITLE_LINES = 20
-_QUOTE, _CR = b'"\r'
+_QUOTE, _CR, _LF = b'"\r\n'
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 
 
@@ -107,13 +108,13 @@ class _Rows:
         wanted = (self._text, self._language)
         cells = [rb"(?P<c%d>%s)" % (n, cell) if n in wanted else cell for n in range(self._width)]
         # Spreadsheets add empty cells at the end of a row, and rows that are only delimiters.
-        self._row = re.compile((delimiter + b" ?+" * header.spaced).join(cells) + rb"(?:%s)*+\r?\n" % delimiter)
-        self._blank = re.compile(rb"(?:[ %s]*%s[ %s]*)?\r?\n" % (delimiter, delimiter, delimiter))
-        self._spaces = re.compile(rb"[ \t]*\r?\n")
+        blank = rb"(?:[ %s]*%s[ %s]*)?\r?\n" % (delimiter, delimiter, delimiter)
+        row = (delimiter + b" ?+" if header.spaced else delimiter).join(cells) + rb"(?:%s)*+\r?\n" % delimiter
+        self._row = re.compile(rb"(?!%s)%s" % (blank, row))
+        self._blank = re.compile(rb"%s|[ \t]*\r?\n" % blank)
         self._any_row = re.compile(rb"%s(?:%s%s)*+\r?\n" % (cell, delimiter, cell))
         self._cells = re.compile(rb"(?:%s%s)*+" % (cell, delimiter))
         self._cell = re.compile(rb"%s(?:%s|\r?\n)" % (cell, delimiter))
-        self._blank_starts = b" \r\n" + header.delimiter.encode()
 
     @staticmethod
     def _column(header: Header, setting: str, name: str) -> int:
@@ -129,44 +130,53 @@ class _Rows:
         numbers: list[int] = []
         texts: list[Any] = []
         languages: list[Any] = []
-        match, count, value, blank_starts = self._row.match, buffer.count, self._value, self._blank_starts
-        text, language = f"c{self._text}", self._language is not None and f"c{self._language}"
-        position, size, self.inside_quotes = 0, len(buffer), False
-        while position < size:
-            if buffer[position] in blank_starts and (blank := self._blank.match(buffer, position)):
+        position, self.inside_quotes = 0, False
+        while position < len(buffer):
+            if rows := self._rows_from(buffer, position):
+                ends = list(map(re.Match.end, rows))
+                *starts, line = itertools.accumulate(
+                    map(buffer.count, itertools.repeat(_LF), [position, *ends], ends), initial=line
+                )
+                numbers += starts
+                texts += self._values(rows, self._text)
+                if self._language is not None:
+                    languages += [name.decode(errors="replace").strip() for name in self._values(rows, self._language)]
+                position = ends[-1]
+            elif blank := self._blank.match(buffer, position):
                 position, line = blank.end(), line + 1
-                continue
-            if row := match(buffer, position):
-                end = row.end()
-                crlf = buffer[end - 2] == _CR
-                texts.append(value(row[text], crlf))
-                if language:
-                    languages.append(value(row[language], crlf).decode(errors="replace").strip())
-            elif blank := self._spaces.match(buffer, position):
-                position, line = blank.end(), line + 1
-                continue
             else:
                 fault, end = self._fault(buffer, position, at_end)
                 if fault is None:
                     self.inside_quotes = True
                     break
+                numbers.append(line)
                 texts.append(fault)
                 languages.append(None)
-            numbers.append(line)
-            line += count(b"\n", position, end)
-            position = end
-        return Batch(numbers, texts, languages if language else None), buffer[position:], line
+                position, line = end, line + buffer.count(_LF, position, end)
+        return Batch(numbers, texts, None if self._language is None else languages), buffer[position:], line
 
-    def _value(self, cell: bytes, crlf: bool) -> bytes:
-        if self._quotes and cell[-1:] == b'"' and (cell[0] == _QUOTE or re.fullmatch(b" +" + _QUOTED, cell)):
-            cell = cell.lstrip(b" ")[1:-1]
-            if _QUOTE in cell:  # A search for one byte is many times quicker than `replace` finding nothing.
-                cell = cell.replace(b'""', b'"')
-            # Where every line end is CRLF, in the cell as in the row, the file was converted as a whole.
-            if crlf and b"\r" in cell and cell.count(b"\r\n") == cell.count(b"\n"):
-                return cell.replace(b"\r\n", b"\n")
-            return cell
-        return cell.removesuffix(b"\r") if crlf else cell
+    def _rows_from(self, buffer: bytes, position: int) -> list[re.Match[bytes]]:
+        rows, match = [], self._row.match
+        while row := match(buffer, position):
+            rows.append(row)
+            position = row.end()
+        return rows
+
+    def _values(self, rows: list[re.Match[bytes]], column: int) -> list[bytes]:
+        values, quotes, group = [], self._quotes, self._row.groupindex[f"c{column}"]
+        for row in rows:
+            cell = row[group]
+            if quotes and cell and cell[-1] == _QUOTE and (cell[0] == _QUOTE or re.fullmatch(b" +" + _QUOTED, cell)):
+                cell = cell.lstrip(b" ")[1:-1]
+                if _QUOTE in cell:  # A search for one byte is many times quicker than one for two.
+                    cell = b'"'.join(cell.split(b'""'))
+                # Where every line end is CRLF, in the cell as in the row, the file was converted as a whole.
+                if _CR in cell and _ends_in_crlf(row) and cell.count(b"\r\n") == cell.count(_LF):
+                    cell = cell.replace(b"\r\n", b"\n")
+            elif cell and cell[-1] == _CR and _ends_in_crlf(row):
+                cell = cell[:-1]
+            values.append(cell)
+        return values
 
     def _fault(self, buffer: bytes, position: int, at_end: bool) -> tuple[Bad | None, int]:
         """Why no row starts here, and where the next may. None if a quoted cell goes on in the next block."""
@@ -186,3 +196,7 @@ class _Rows:
             f'{what}. Write a quote inside a cell as ""; if quotes are plain text in this file, set `quotes: false`'
         )
         return Bad(reason), buffer.index(b"\n", before.end()) + 1
+
+
+def _ends_in_crlf(row: re.Match[bytes]) -> bool:
+    return row.string[row.end() - 2] == _CR

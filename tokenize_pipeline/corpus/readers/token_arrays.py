@@ -2,7 +2,6 @@
 
 import functools
 import io
-import math
 import tokenize
 from collections.abc import Iterator
 from typing import IO, Any
@@ -26,18 +25,19 @@ def read_npy(source: Input) -> Iterator[Batch]:
             f"it holds {dtype} of shape {shape}. Save whole numbers: a flat array for each document, or a row each"
         )
     rows, length = shape if len(shape) == 2 else (1, shape[0])
+    row_bytes = length * dtype.itemsize
     # Rows that are stored by column can only be read all at once.
-    step = max(1, rows if by_column else CHUNK_BYTES // max(1, length * dtype.itemsize))
-    if (step if by_column else 1) * length * dtype.itemsize > source.options.max_document_size:
+    step = max(1, rows if by_column else CHUNK_BYTES // max(1, row_bytes))
+    if (step if by_column else 1) * row_bytes > source.options.max_document_size:
         raise Unreadable(source.too_large.reason)
     if rows > 1 and not length:
         raise Unreadable(f"its {rows:,} rows hold no ids")
     for start in range(0, rows, step):
-        block = (min(step, rows - start), length)
-        data = file.read(math.prod(block) * dtype.itemsize)
-        if len(data) < math.prod(block) * dtype.itemsize:
+        count = min(step, rows - start)
+        if len(data := file.read(count * row_bytes)) < count * row_bytes:
             raise Unreadable("the array is cut off. Fetch the file again")
-        table: Any = np.frombuffer(data, dtype).reshape(block, order="F" if by_column else "C")
+        ids = np.frombuffer(data, dtype)
+        table: Any = [ids] if count == 1 else ids.reshape((count, length), order="F" if by_column else "C")
         yield Batch(range(start + 1, start + 1 + len(table)), list(table))
     if file.read(1):
         raise Unreadable("there is more after the first array. Save several arrays with numpy.savez")
