@@ -12,9 +12,10 @@ from tokenize_pipeline.tokenizer import patterns
 from tokenize_pipeline.tokenizer.reference import Unsupported
 from tokenize_pipeline.tokenizer.vocabulary import Spec, steps
 
-_COMPARED_PATTERNS = (patterns.GPT2, patterns.LLAMA3, patterns.QWEN2, patterns.O200K)
+_COMPARED_PATTERNS = (patterns.GPT2, patterns.LLAMA3, patterns.QWEN2, patterns.QWEN3_5, patterns.O200K, patterns.TEKKEN)
 _UNICODE_FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 _BYTES_ONLY = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
+_MARK_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
 # The two engines' regular expressions class these characters differently.
 _DISPUTED = "\u017f\u180e"
 # Numbers to the reference's Digits step, which knows a newer Unicode than its regular expressions do.
@@ -98,23 +99,39 @@ def _rewrite_splitting(form: FastForm, splitting: list[Spec], normalizers: list[
             form.spec["pre_tokenizer"] = {**step, "add_prefix_space": False}
             form.prefix, form.prefixed = " ", (" ",)
         case [
-            {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False},
+            {"type": "Split", "pattern": {"Regex": pattern}, "behavior": behavior, "invert": inverted},
             {"type": "ByteLevel", "use_regex": False, "add_prefix_space": False},
-        ] if pattern in _COMPARED_PATTERNS:
+        ] if pattern in _COMPARED_PATTERNS and (behavior, inverted) in (("Isolated", False), ("Removed", True)):
+            # These patterns match every character, so keeping only their matches removes nothing.
+            form.spec["pre_tokenizer"] = _split_by(pattern)
+        case [*splits, {"type": "ByteLevel", "use_regex": False, "add_prefix_space": False}] if splits == [
+            _isolate(pattern) for pattern in patterns.DEEPSEEK3
+        ]:
             pass
         case [
             {"type": "Digits", "individual_digits": True},
             {"type": "ByteLevel", "use_regex": True, "add_prefix_space": False},
         ]:
             form.disputed += _NEW_DIGITS
-            split = {"type": "Split", "pattern": {"Regex": patterns.GPT2_SINGLE_DIGITS}, "behavior": "Isolated"}
-            form.spec["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [split | {"invert": False}, _BYTES_ONLY]}
+            form.spec["pre_tokenizer"] = _split_by(patterns.GPT2_SINGLE_DIGITS)
         case [] if is_llama:
             pass
+        case [{"type": "Split", "pattern": {"String": " "}, "invert": False}] if is_llama and normalizers == [
+            _MARK_SPACES
+        ]:
+            form.spec["pre_tokenizer"] = None  # Gemma's, which finds no space left to split at.
         case [{"type": "Metaspace", "split": False, "replacement": mark} as step] if is_llama and not normalizers:
             form.spec["pre_tokenizer"] = None
-            normalizers.append({"type": "Replace", "pattern": {"String": " "}, "content": mark})
+            normalizers.append(_MARK_SPACES | {"content": mark})
             if step["prepend_scheme"] != "never":
                 form.prefix, form.prefixed = " ", (" ", mark)
         case _:
             raise Unsupported(f"the pre-tokenizer {' + '.join(step['type'] for step in splitting) or 'none'}")
+
+
+def _isolate(pattern: str) -> Spec:
+    return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+
+
+def _split_by(pattern: str) -> Spec:
+    return {"type": "Sequence", "pretokenizers": [_isolate(pattern), _BYTES_ONLY]}

@@ -1,6 +1,7 @@
 """The fast engine's ids are the reference's."""
 
 import functools
+import inspect
 import json
 
 import fastokens
@@ -8,7 +9,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tokenizers import AddedToken, Tokenizer
+from tokenizers import AddedToken, Regex, Tokenizer, pre_tokenizers
+from transformers import GemmaTokenizer, tokenization_utils_tokenizers
+from transformers.models.qwen2 import tokenization_qwen2 as qwen2
+from transformers.models.qwen3_5 import tokenization_qwen3_5 as qwen3_5
 
 from tokenize_pipeline.tokenizer import encode, fast_engine, patterns
 from tokenize_pipeline.tokenizer.encode import Encoder, choose_engine
@@ -19,7 +23,7 @@ from tokenize_pipeline_tests.lab import ALL_TEXTS, prose
 
 BYTES = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
 SCRAPS = [
-    *" \n\t\r'▁_1²½é\u0301ſ\u180eΣİﬁ\u00a0\u3000日😀\0",
+    *" \n\t\r'▁_./ア1²½é\u0301ſ\u180eΣİﬁ\u00a0\u3000日😀\0",
     "  ",
     "'s",
     "'S",
@@ -42,9 +46,9 @@ SPANS = (0, 0x4E10), (0x9F00, 0xAC10), (0xD700, 0xD800), (0xE000, 0x20010), (0x2
 CHARACTERS = [chr(n) for span in SPANS for n in range(*span)]
 
 
-def split(pattern):
-    step = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
-    return {"pre_tokenizer": {"type": "Sequence", "pretokenizers": [step, BYTES | {"use_regex": False}]}}
+def split(*regexes, behavior="Isolated", invert=False):
+    steps = [{"type": "Split", "pattern": {"Regex": text}, "behavior": behavior, "invert": invert} for text in regexes]
+    return {"pre_tokenizer": {"type": "Sequence", "pretokenizers": [*steps, BYTES | {"use_regex": False}]}}
 
 
 def metaspace(scheme):
@@ -57,9 +61,9 @@ def metaspace(scheme):
 DIGITS = {
     "pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "Digits", "individual_digits": True}, BYTES]}
 }
-SPLITS = {"gpt2": {}, "digits": DIGITS} | {
-    name: split(getattr(patterns, name)) for name in ("GPT2", "LLAMA3", "QWEN2", "O200K")
-}
+PATTERNS = {name: getattr(patterns, name) for name in ("GPT2", "LLAMA3", "QWEN2", "QWEN3_5", "O200K", "TEKKEN")}
+SPLITS = {"gpt2": {}, "digits": DIGITS, "deepseek": split(*patterns.DEEPSEEK3)}
+SPLITS |= {name: split(pattern) for name, pattern in PATTERNS.items()}
 FORMS = SPLITS | {name: {"normalizer": {"type": name}} for name in ("NFC", "NFD", "NFKC", "NFKD", "Lowercase")}
 FORMS |= {
     "prefix": {"pre_tokenizer": BYTES | {"add_prefix_space": True}},
@@ -67,12 +71,22 @@ FORMS |= {
     "prepend": split(patterns.O200K) | {"normalizer": {"type": "Prepend", "prepend": " "}},
     "suffix": {},
     "ignore merges": split(patterns.LLAMA3),
+    "only matches": split(patterns.LLAMA3, behavior="Removed", invert=True),
     "llama": {},
+    "llama as gemma": {
+        "normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
+        "pre_tokenizer": {
+            "type": "Split",
+            "pattern": {"String": " "},
+            "behavior": "MergedWithPrevious",
+            "invert": False,
+        },
+    },
     **{f"llama {scheme}": metaspace(scheme) for scheme in ("first", "always", "never")},
 }
 ADDED = {
     "none": [],
-    "plain": [{"content": "<X>"}, {"content": "  "}, {"content": "s>"}],
+    "plain": [{"content": "<X>"}, {"content": "  "}, {"content": "s>"}, {"content": "\n\n"}, {"content": "▁▁"}],
     "flags": [{"content": "<X>", "lstrip": True, "rstrip": True}, {"content": "ry", "single_word": True}],
 }
 
@@ -140,6 +154,19 @@ def test_every_character_is_classed_alike(tiny_tokenizer, form):
     }
     texts = [f"a{c}a|A{c}Aa|1{c}1|!{c}!|  {c}  |a'{c}a|\n{c}" for c in CHARACTERS]
     assert_same(Encoder(json.dumps(spec), "fastokens", False), Tokenizer.from_str(json.dumps(spec)), texts)
+
+
+@pytest.mark.parametrize("name", PATTERNS)
+def test_each_pattern_matches_every_character(name):
+    step = pre_tokenizers.Split(Regex(PATTERNS[name]), "removed")
+    assert [character for character in CHARACTERS if step.pre_tokenize_str(character)] == []
+
+
+def test_the_patterns_are_spelled_as_transformers_spells_them():
+    assert (patterns.QWEN2, patterns.QWEN3_5) == (qwen2.PRETOKENIZE_REGEX, qwen3_5.PRETOKENIZE_REGEX)
+    assert patterns.TEKKEN in inspect.getsource(tokenization_utils_tokenizers)
+    gemma = json.loads(GemmaTokenizer().backend_tokenizer.to_str())
+    assert gemma == gemma | FORMS["llama as gemma"]
 
 
 def test_the_guard_for_disputed_characters_is_needed(tiny_tokenizer):
