@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import against_peers, own_costs
+from benchmarks import against_peers, from_the_ui, own_costs
 from benchmarks.inputs import Inputs
 
 CASES = {
@@ -15,6 +15,7 @@ CASES = {
         against_peers.training,
         against_peers.families,
         own_costs.reruns,
+        from_the_ui.ui,
         own_costs.readers,
         own_costs.shapes,
         own_costs.packing,

@@ -60,7 +60,7 @@ class SplitWriter:
                 tables[PIECES] = aside.submit(self._write_pieces_table, layout)
                 facts |= _row_counts(layout, config.packing.sequence_length)
                 facts["formats"] |= self._write_formats(rows, layout)
-        self.files |= {name: table.result() for name, table in tables.items()}
+        self.files = {name: table.result() for name, table in tables.items()} | self.files
         return facts
 
     def _write_documents_table(self) -> dict[str, Any]:

@@ -1,0 +1,32 @@
+"""An output that was written in format 1. Never build it again: it stands for those that users have."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tokenize_pipeline import TokenDataset, load_config, run
+from tokenize_pipeline.stages.verification import verify
+
+
+@pytest.fixture
+def project(tmp_path):
+    return shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "project", symlinks=True)
+
+
+@pytest.mark.parametrize("format", ["huggingface", "megatron"])
+def test_it_opens_whole(project, format):
+    texts = map(json.loads, (project / "raw/en/a.jsonl").read_text(encoding="utf-8").splitlines())
+    data = TokenDataset(project / "published", format=format)
+    ids = [token for item in data for token in item["input_ids"].tolist()]
+    assert data.tokenizer.decode(ids) == "".join(f"{text}</s>" for text in texts)
+    assert [verdict.faults for verdict in verify(load_config(project))] == [{}]
+
+
+def test_its_tokenizer_is_kept_for_new_data(project):
+    before = TokenDataset(project / "published").tokenizer.get_vocab()
+    (project / "raw/en/b.jsonl").write_text('"new new new words"\n')
+    result = run(project, keep_tokenizer=True)
+    assert (result.work["tokenizers_trained"], result.languages["en"]["documents"]) == (0, 4)
+    assert TokenDataset(project / "published").tokenizer.get_vocab() == before
