@@ -14,6 +14,7 @@ CASES = {
         against_peers.huggingface,
         against_peers.training,
         against_peers.families,
+        own_costs.defaults,
         own_costs.reruns,
         from_the_ui.ui,
         own_costs.readers,

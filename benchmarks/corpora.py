@@ -84,7 +84,7 @@ def every_format(texts: list[str]) -> Iterator[tuple[str, bytes]]:
             for member, content in members.items():
                 archive.writestr(member, content)
         yield name, buffer.getvalue()
-    ids = np.frombuffer(lines, np.uint16, len(lines) // 4096 * 2048)
+    ids = np.frombuffer(lines, np.uint16, len(lines) // 4096 * 2048) % 50_000
     np.save(buffer := io.BytesIO(), ids.reshape(-1, 2048))
     yield "a.npy", buffer.getvalue()
     np.savez(buffer := io.BytesIO(), *np.split(ids, np.cumsum([len(text) // 2 for text in texts])[:-1:4]))

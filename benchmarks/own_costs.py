@@ -42,11 +42,13 @@ def reruns(inputs: Inputs) -> Iterator[str]:
     python = Entrant(
         [[sys.executable, "-c", f"import tokenize_pipeline; tokenize_pipeline.run({str(folder)!r})"]], first.prepare
     )
-    race(start_up, one, python, first, changed)
+    one_core = Entrant([["taskset", "-c", str(min(os.sched_getaffinity(0))), *one.commands[0]]], one.prepare)
+    race(start_up, one, one_core, python, first, changed)
     yield f"start-up (one document): {cost(start_up)}; first build: {cost(first)}; from Python: {cost(python)}"
     share = (changed.seconds - start_up.seconds) / (first.seconds - start_up.seconds)
     yield f"one file changed: {cost(changed)}; beyond start-up, {share:.2f} of a first build"
     yield f"all workers against one: {one.seconds / first.seconds:.2f} times ({cost(one)})"
+    yield f"against one that shares a core with the driver: {one_core.seconds / first.seconds:.2f} times"
     quick = {
         "import dagster": [sys.executable, "-c", "import dagster"],
         "nothing changed": [PIPELINE, "run", folder],
@@ -58,8 +60,13 @@ def reruns(inputs: Inputs) -> Iterator[str]:
     clear(corpus, work / "single")
 
 
+def defaults(inputs: Inputs) -> Iterator[str]:
+    race(build := ours(inputs.work / "whole", inputs.corpus))
+    yield f"sample, train and build with no setting but the source: {cost(build)}"
+
+
 def readers(inputs: Inputs) -> Iterator[str]:
-    """On one core, in a worker: reading, checking and hashing, without encoding. JSON Lines comes first."""
+    """On one core, in a worker: reading, checking and hashing, without encoding. Then a whole build."""
     baseline, worker = None, local_pool(1, 1)
     for name, content in every_format([text for texts in inputs.mixed_texts().values() for text in texts]):
         place = Location(str(inputs.work / name))
@@ -69,7 +76,9 @@ def readers(inputs: Inputs) -> Iterator[str]:
         baseline = baseline or file
         speeds = list(worker.map(_reading_speed, [file, baseline] * REPEATS))
         speed, usual = np.median(speeds[::2]), np.median(speeds[1::2])
-        yield f"{name}: {speed:.0f} MB/s, {speed / usual:.2f} of JSON Lines"
+        source = {"path": place.url, "documents": options.documents}
+        race(build := ours(inputs.work / "whole", inputs.work, sources=[source], tokenizer={"load": str(inputs.gpt2)}))
+        yield f"{name}: {speed:.0f} MB/s, {speed / usual:.2f} of JSON Lines; a first build takes {cost(build)}"
         if file is not baseline:
             place.remove()
 
