@@ -1,6 +1,7 @@
 """Our walks through tar and zip, against what the usual programs and libraries write."""
 
 import io
+import lzma
 import os
 import subprocess
 import tarfile
@@ -10,7 +11,7 @@ import zipfile
 import pytest
 
 from tokenize_pipeline import PipelineError
-from tokenize_pipeline.corpus.streams import CHUNK_BYTES
+from tokenize_pipeline.corpus.streams import CHUNK_BYTES, zstd
 from tokenize_pipeline_tests.conftest import need_program
 from tokenize_pipeline_tests.corpus.reading import read
 from tokenize_pipeline_tests.corpus.test_readers import as_tar, as_zip, written
@@ -112,6 +113,13 @@ def test_what_the_zip_program_writes_is_read(tmp_path, arguments):
     content = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True).stdout
     content = content or (tmp_path / "b.zip").read_bytes()
     assert read(tmp_path, "a.zip", content).texts == list(SHORT_NAMES.values())
+
+
+@pytest.mark.parametrize(("method", "compressor"), [(93, zstd.ZstdCompressor), (95, lzma.LZMACompressor)])
+def test_the_newer_methods_of_zip_are_read(tmp_path, monkeypatch, method, compressor):
+    monkeypatch.setattr(zipfile, "_check_compression", lambda _: None)
+    monkeypatch.setattr(zipfile, "_get_compressor", lambda *_: compressor())
+    assert read(tmp_path, "a.zip", zipped(SHORT_NAMES, method)).texts == list(SHORT_NAMES.values())
 
 
 def test_an_encrypted_member_is_refused_by_name(tmp_path):
