@@ -14,7 +14,7 @@ from tokenize_pipeline import PipelineError
 from tokenize_pipeline.corpus.streams import CHUNK_BYTES, zstd
 from tokenize_pipeline_tests.conftest import need_program
 from tokenize_pipeline_tests.corpus.reading import read
-from tokenize_pipeline_tests.corpus.test_readers import as_tar, as_zip, written
+from tokenize_pipeline_tests.corpus.test_readers import WRITERS, as_tar, as_zip, written
 from tokenize_pipeline_tests.lab import jsonl, prose
 
 SHORT_NAMES = {
@@ -186,3 +186,23 @@ def test_a_name_that_is_not_utf_8_can_be_listed(tmp_path):
 
     [note] = read(tmp_path, "a.tar", written(write)).notes
     assert note.endswith("test/caf\\xe9.txt")
+
+
+def test_a_member_past_the_limit_is_refused_before_the_rest_is_read(tmp_path):
+    member = tarfile.TarInfo("endless.txt")
+    member.size = 10**12
+    with pytest.raises(PipelineError, match="`max_document_size`"):
+        read(tmp_path, "a.tar", member.tobuf() + b"a" * 5_000_000, max_document_size=2_000_000)
+
+
+def test_an_arrow_file_is_read_as_far_as_its_checksum(tmp_path):
+    texts = [f"{n} text" for n in range(100_000)]
+    content = zipped({"a.arrow": WRITERS["file.arrow"](texts)}, zipfile.ZIP_STORED)
+    assert read(tmp_path, "a.zip", content).texts == texts
+    with pytest.raises(PipelineError, match="fails its checksum"):
+        read(tmp_path, "a.zip", content.replace(b"7 text", b"7 next", 1))
+
+
+def test_text_in_an_npz_is_refused(tmp_path):
+    with pytest.raises(PipelineError, match=r"'a\.txt' is no array"):
+        read(tmp_path, "a.npz", as_zip({"a.txt": b"one"}), skip=True)

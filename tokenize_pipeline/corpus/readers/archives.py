@@ -52,7 +52,8 @@ def read_archive(source: Input, read: Reader) -> Iterator[Batch]:
             kind = kind_of(name + implied, options.member_format)
             for batch in _read_member(source, name, content, options_for(kind), read):
                 found.add(name, batch)
-                if found.size > CHUNK_BYTES:
+                # At once for a large member, so that one past the limit is refused before its rest is skipped.
+                if found.size > CHUNK_BYTES or not isinstance(content, bytes):
                     yield found.take()
         if found.size > CHUNK_BYTES:
             yield found.take()
@@ -84,6 +85,8 @@ def _read_member(
 ) -> Iterator[Batch]:
     if options.kind.format in TOKEN_ARRAYS and source.options.kind.format != "npz":
         raise Unreadable(f"member {name!r} is a token array. Unpack it, or save the arrays with numpy.savez")
+    if options.kind.format != "npy" and source.options.kind.format == "npz":
+        raise Unreadable(f"member {name!r} is no array. If this is an archive of text, name it .zip")
     file = io.BytesIO(content) if isinstance(content, bytes) else as_file(content)
     member = Input(file, options, depth=source.depth + 1)
     try:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tokenize_pipeline.corpus.files import ReadOptions
 from tokenize_pipeline.corpus.readers.base import Batch, Input, missing_field
-from tokenize_pipeline.corpus.streams import CHUNK_BYTES, Unreadable, as_file, peek
+from tokenize_pipeline.corpus.streams import CHUNK_BYTES, Unreadable, as_file, peek, read_chunks
 
 
 def read_parquet(source: Input) -> Iterator[Batch]:
@@ -41,6 +41,8 @@ def read_arrow(source: Input) -> Iterator[Batch]:
     # pyarrow takes a stream that is cut between two batches for a whole one.
     if not tail.last.endswith(b"\0\0\0\0") or tail.hit_end or (not is_file and stream.read(1)):
         raise Unreadable("the Arrow stream is cut off, or has more after its end mark. Fetch the file again")
+    for _ in read_chunks(stream):  # The index, after which compression or an archive checks its checksum.
+        pass
 
 
 def read_column_names(source: Input) -> list[str]:
