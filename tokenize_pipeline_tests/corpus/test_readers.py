@@ -148,7 +148,7 @@ SAVED_AGAIN = {
     "blank rows": as_csv(CLEAN).replace(b"\n1,", b"\n\n,\n  \n1,") + b",\n\n",
     "title": b"Our corpus\nExported on Monday,\n\n" + as_csv(CLEAN),
     "Excel's hint": b"sep=;\n" + as_csv(CLEAN, sep=";"),
-    "empty columns": as_csv(CLEAN, lineterminator=",,\n"),
+    "empty columns": as_csv(CLEAN, lineterminator="\r\n").replace(b"\r\n", b",,\n"),
     "no last line end": as_csv(CLEAN).rstrip(),
     "space after the comma": as_csv(CLEAN).replace(b',"', b', "'),
 }

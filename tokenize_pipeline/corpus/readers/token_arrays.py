@@ -2,7 +2,6 @@
 
 import functools
 import io
-import tokenize
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -56,5 +55,5 @@ def _parse_header(header: bytes) -> Header:
     try:
         major, _ = np.lib.format.read_magic(file)
         return (np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0)(file)
-    except (ValueError, SyntaxError, TypeError, tokenize.TokenError):
+    except Exception:  # NumPy hands the header to Python's parser, whose errors differ between versions.
         raise Unreadable("it has no NumPy header. Save the ids with numpy.save") from None
