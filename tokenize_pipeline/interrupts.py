@@ -11,12 +11,16 @@ from collections.abc import Callable, Iterator
 
 @contextlib.contextmanager
 def deferred_interrupts() -> Iterator[Callable[[], None]]:
-    """An interrupt is raised by the function that this yields, or else at the end."""
+    """An interrupt is raised by the function that this yields, or else at the end. A second is raised at once."""
     received: list[int] = []
 
     def check() -> None:
         if received:
             raise KeyboardInterrupt
+
+    def hold(number: int, _: object) -> None:
+        check()
+        received.append(number)
 
     if threading.current_thread() is not threading.main_thread():
         yield check
@@ -24,7 +28,7 @@ def deferred_interrupts() -> Iterator[Callable[[], None]]:
     # Dagster replaces the handler of SIGTERM too, and does not put it back.
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     if handlers[signal.SIGINT] is signal.default_int_handler:
-        signal.signal(signal.SIGINT, lambda number, _: received.append(number))
+        signal.signal(signal.SIGINT, hold)
     try:
         yield check
     finally:

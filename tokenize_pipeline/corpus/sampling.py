@@ -138,11 +138,16 @@ def assemble(task: tuple[list[Location], dict[str, int], dict[str, float], Locat
     import pyarrow as pa
 
     files, budgets, bounds, target = task
-    batches = [batch for file in files for batch in pa.ipc.open_stream(file.mapped())]
-    priorities, languages, sizes = (
-        np.concatenate([np.zeros(0, kind), *(np.from_dlpack(batch[name]) for batch in batches)])
-        for name, kind in (("priority", float), ("language", int), ("size", int))
-    )
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        """Read twice and not kept, since each map holds a file open and there is one for each part."""
+        return (batch for file in files for batch in pa.ipc.open_stream(file.mapped()))
+
+    columns = {"priority": [np.zeros(0)], "language": [np.zeros(0, int)], "size": [np.zeros(0, int)]}
+    for batch in batches():
+        for name, pieces in columns.items():
+            pieces.append(np.from_dlpack(batch[name]).copy())
+    priorities, languages, sizes = map(np.concatenate, columns.values())
     taken = np.zeros_like(sizes)
     usable = ~np.isin(priorities, priorities[sizes == 0])
     described = {}
@@ -160,7 +165,7 @@ def assemble(task: tuple[list[Location], dict[str, int], dict[str, float], Locat
         }
     with target.create() as sink, pa.ipc.new_stream(sink, pa.schema([("text", pa.large_string())])) as writer:
         start = 0
-        for batch in batches:
+        for batch in batches():
             wanted = taken[start : start + batch.num_rows].tolist()
             texts = batch["text"].view(pa.large_binary()).to_pylist()
             kept = [_shorten(text, size) for text, size in zip(texts, wanted, strict=True) if size]

@@ -24,6 +24,7 @@ class Build:
         self.done: dict[str, Outcomes] = {}
         self._ahead: threading.Thread | None = None
         self._early: dict[str, Future[Outcomes]] = {}
+        self._before_waiting: Callable[[], None] = lambda: None
         self._held = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -42,8 +43,10 @@ class Build:
         self._held.close()
 
     def start_ahead(self, before_waiting: Callable[[], None]) -> None:
-        """Begin the work now, so that it overlaps with starting Dagster. The assets then find it done."""
+        """Begin the work now, so that it overlaps with starting Dagster. The assets then find it done.
 
+        `before_waiting` may raise an interrupt that was held back in the meantime.
+        """
         self._before_waiting = before_waiting
         self._early = {asset: Future() for asset in self.context.request.assets}
 

@@ -50,8 +50,9 @@ class FastEngine:
         return put_back(encoded, declined, self._in_pieces([texts[n] for n in declined])) if declined else encoded
 
     def _in_pieces(self, texts: list[str]) -> Encoded:
-        pieces, counts = cut_texts(texts, PIECE_CHARACTERS)
-        if not self.cuttable or len(pieces) == len(texts):
-            return encode_texts(self._reference, texts)
-        ids, lengths = self.encode(pieces)
-        return ids, group_sums(lengths, counts)
+        if self.cuttable:
+            pieces, counts = cut_texts(texts, PIECE_CHARACTERS)
+            if len(pieces) > len(texts):
+                ids, lengths = self.encode(pieces)
+                return ids, group_sums(lengths, counts)
+        return encode_texts(self._reference, texts)

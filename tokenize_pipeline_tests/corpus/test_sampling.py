@@ -1,9 +1,13 @@
+import os
+import resource
 from collections import Counter
 
 import pytest
 
+from tokenize_pipeline.compute import workers
 from tokenize_pipeline.corpus import files, sampling
 from tokenize_pipeline.corpus.sampling import read_sample, share_budget
+from tokenize_pipeline.stages import batching
 from tokenize_pipeline.stages.building import sample as drawing
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline_tests.lab import prose
@@ -54,6 +58,19 @@ def test_the_sample_does_not_depend_on_the_guessed_bounds(training_lab, monkeypa
         path = lab.run(until="sampled_corpus", force="sampled_corpus").languages["en"]["path"]
         found[len(readings)] = list(read_sample(Location(path)))
     assert found[2] == found[1] != []
+
+
+def test_more_parts_than_a_process_may_have_open_files(training_lab, monkeypatch):
+    monkeypatch.setattr(files, "PART_BYTES", 500)
+    monkeypatch.setattr(batching, "_BATCH_ITEMS", 1)
+    training_lab.write("raw/en/a.jsonl", texts := prose(2000))
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    monkeypatch.setattr(workers, "IN_PROCESS_BYTES", 10**9)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/proc/self/fd")) + 100, limits[1]))
+    try:
+        assert sample(training_lab) == texts
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 def test_rate(training_lab):

@@ -35,6 +35,7 @@ def read_archive(source: Input, read: Reader) -> Iterator[Batch]:
     implied = ".jsonl.zst" if options.kind.format == "jsonl_zst_tar" else ""
     found, unread = _Records(), []
     for name, content in members:
+        # Plain searches first, since a call for each member would show in the speed.
         if content is None or (("._" in name or ".DS_" in name or "__MAC" in name) and _is_system_file(name)):
             unread.append(name)
         elif (
