@@ -25,6 +25,7 @@ from tokenize_pipeline.store.sink import Sink
 # Hashes of the content, which survive a rename, and tags that mean something only at one URL.
 _CONTENT_TAGS = ("md5Hash", "blob_id")
 _VERSION_TAGS = ("ETag", "etag", "VersionId", "version_id", "generation")
+_REMOTE_READ_BYTES = 4 << 20
 _CHECKSUM_BYTES = 1 << 16  # Small enough that malloc reuses it.
 
 
@@ -121,11 +122,11 @@ class Location:
             if name and info["type"] == "file" and wanted(name.rpartition("/")[0])
         }
 
-    def open(self, block_size: int = 4 << 20) -> IO[bytes]:
+    def open(self) -> IO[bytes]:
         if self.is_local:
             return open(self.url, "rb", io.DEFAULT_BUFFER_SIZE)  # A given size spares asking if it is a terminal.
         with self._store() as (fs, path):
-            return io.BufferedReader(_RemoteReader(self, fs.open(path, "rb", block_size=block_size)))
+            return io.BufferedReader(_RemoteReader(self, fs.open(path, "rb", block_size=_REMOTE_READ_BYTES)))
 
     def read(self, start: int = 0, end: int | None = None) -> bytes:
         if self.is_local:

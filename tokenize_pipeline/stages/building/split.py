@@ -26,6 +26,8 @@ from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import Manifest
 from tokenize_pipeline.work.shards import Frame, FramedPieces, ShardTask, WrittenShard, write_shard
 
+ROW_COUNTS = ("rows", "padding", "overlap", "dropped", "room")
+
 
 @dataclass
 class SplitWriter:
@@ -49,7 +51,7 @@ class SplitWriter:
         """Returns the split's counts and shards. `files` then has all that was written."""
         config = self.context.config
         facts: Manifest = {"documents": len(self.order), "tokens": int(self.lengths.sum()), "formats": {}}
-        facts |= {"rows": 0, "padding": 0, "overlap": 0, "dropped": 0, "room": 0}
+        facts |= dict.fromkeys(ROW_COUNTS, 0)
         # Sending a table to a worker would take as long as writing it, and Arrow leaves Python's lock free.
         with ThreadPoolExecutor(1) as aside:
             tables = {DOCUMENTS: aside.submit(self._write_documents_table)}

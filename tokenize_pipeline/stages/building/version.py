@@ -10,7 +10,7 @@ from tokenize_pipeline.packing.order import copy_numbers, shuffled
 from tokenize_pipeline.quantities import counted
 from tokenize_pipeline.stages.building.index import DocumentIndex, load_index
 from tokenize_pipeline.stages.building.parts import plan_parts
-from tokenize_pipeline.stages.building.split import SplitWriter
+from tokenize_pipeline.stages.building.split import ROW_COUNTS, SplitWriter
 from tokenize_pipeline.stages.changes import SOURCES
 from tokenize_pipeline.stages.checks import enforce
 from tokenize_pipeline.stages.context import Context
@@ -23,8 +23,6 @@ from tokenize_pipeline.store.tokenizer_folders import copy_folder
 from tokenize_pipeline.store.versions import version_name
 from tokenize_pipeline.tokenizer.reference import open_reference
 from tokenize_pipeline.work.shards import Frame
-
-_ROW_COUNTS = ("rows", "padding", "overlap", "dropped", "room")
 
 
 def build_version(
@@ -99,7 +97,7 @@ def _write(
         lines = b"".join(orjson.dumps(line) + b"\n" for line in index.rejected)
         files["rejected.jsonl"] = (staging / "rejected.jsonl").write(lines, durable=True)
     counts = read | {"tokens": tokens, "duplicates": int((~kept).sum()), "rejected": len(index.rejected)}
-    counts |= {name: sum(split[name] for split in splits.values()) for name in ("documents", *_ROW_COUNTS)}
+    counts |= {name: sum(split[name] for split in splits.values()) for name in ("documents", *ROW_COUNTS)}
     counts["text_tokens"] = read["tokens"]
     return {"frame": {"before": frame.before, "after": frame.after}, "counts": counts, "splits": splits, "files": files}
 
