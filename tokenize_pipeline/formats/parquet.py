@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tokenize_pipeline.formats.arrow_rows import flat_ids, row_batch, row_schema
 from tokenize_pipeline.formats.base import Block, Format, Shard
+from tokenize_pipeline.formats.tables import open_parquet
 from tokenize_pipeline.store.location import Location
 
 
@@ -24,7 +24,7 @@ def write(shard: Shard, blocks: Iterator[Block]) -> str:
 
 
 def read(file: Location, id_type: np.dtype, _: Location) -> list[np.ndarray]:
-    batches = pq.ParquetFile(pa.BufferReader(file.mapped())).iter_batches(columns=["input_ids"])
+    batches = open_parquet(file).iter_batches(columns=["input_ids"], use_threads=False)
     return [flat_ids(batch, id_type) for batch in batches]
 
 

@@ -25,11 +25,16 @@ def write_table(target: Location, columns: dict[str, np.ndarray], names: Sequenc
     return sink.facts
 
 
+def open_parquet(file: Location) -> pq.ParquetFile:
+    """Read it without threads: one of Arrow's that lets go of the map while Python exits aborts the process."""
+    return pq.ParquetFile(pa.BufferReader(file.mapped()), pre_buffer=False)
+
+
 def read_numbers(file: Location, *names: str) -> list[np.ndarray]:
-    table = pq.ParquetFile(pa.BufferReader(file.mapped())).read(list(names))
+    table = open_parquet(file).read(list(names), use_threads=False)
     return [np.concatenate([np.zeros(0, np.int64), *map(np.from_dlpack, table[name].chunks)]) for name in names]
 
 
 def read_rows(file: Location, rows: list[int]) -> list[dict[str, Any]]:
-    table = pq.ParquetFile(pa.BufferReader(file.mapped())).read()
+    table = open_parquet(file).read(use_threads=False)
     return [table.slice(row, 1).to_pylist()[0] for row in rows]

@@ -119,6 +119,22 @@ def test_show_names_the_source_of_each_document(lab, format):
     ]
 
 
+def test_decoding_rows_starts_none_of_arrow_s_threads(lab):
+    """One that lets go of a Python buffer at exit aborts the process, too rarely for a test to wait for."""
+    lab.write("raw/en/a.jsonl", ["one"])
+    lab.set(output={"formats": ["parquet"]}).build()
+    script = """
+import os, pyarrow.parquet
+from tokenize_pipeline.loader.excerpts import decode_rows
+from tokenize_pipeline.store.location import Location
+from tokenize_pipeline.store.versions import Versions
+before = os.listdir("/proc/self/task")
+list(decode_rows(Versions(Location(os.path.abspath("out/en"))), "train", 0, 1))
+print(len(os.listdir("/proc/self/task")) - len(before))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=lab.root, text=True) == "0\n"
+
+
 RECORDS = [{"id": "n1", "meta": {"url": "x"}, "body": text} for text in SAMPLE["en"]]
 LAYOUTS = {
     "language and split folders": (
