@@ -16,7 +16,7 @@ from benchmarks.timing import PIPELINE, REPEATS, Entrant, clear, median_seconds,
 from tokenize_pipeline.compute.local import local_pool
 from tokenize_pipeline.config.models import Packing
 from tokenize_pipeline.corpus.documents import PartReader
-from tokenize_pipeline.corpus.files import TOKEN_ARRAYS, ReadOptions, SourceFile, kind_of
+from tokenize_pipeline.corpus.files import ReadOptions, SourceFile, kind_of
 from tokenize_pipeline.packing.strategies import pack
 from tokenize_pipeline.store.location import Location
 
@@ -87,7 +87,7 @@ def _reading_speed(file: SourceFile) -> float:
     started, every_id = time.perf_counter(), np.ones(2**16, bool)
     size = sum(batch.sizes.sum() for part in file.parts() for batch in PartReader(part, False, every_id))
     # Ids are stored in two bytes, and read as four.
-    return size / (2 if file.options.kind.format in TOKEN_ARRAYS else 1) / (time.perf_counter() - started) / 1e6
+    return size / (2 if file.options.traits.holds_ids else 1) / (time.perf_counter() - started) / 1e6
 
 
 def shapes(inputs: Inputs) -> Iterator[str]:

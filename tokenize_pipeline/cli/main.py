@@ -135,7 +135,7 @@ def init(
     output: Annotated[Path, Option("--output", "-o", help="The file to write.")] = Path("pipeline.yaml"),
 ) -> None:
     """Look at the data at PATH, and write a pipeline.yaml for it."""
-    from tokenize_pipeline.cli.starter import starter_config
+    from tokenize_pipeline.commands.init import starter_config
 
     if output.exists():
         raise PipelineError(f"{output} exists already. Move it, or name another file with `--output`.")

@@ -10,32 +10,24 @@ from typing import NamedTuple
 
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.config.sources import Source
-from tokenize_pipeline.corpus.files import ARCHIVES, Kind, ReadOptions, SourceFile, kind_of
+from tokenize_pipeline.corpus.files import Kind, ReadOptions, SourceFile, kind_of
 from tokenize_pipeline.corpus.hub import hub_files
 from tokenize_pipeline.corpus.patterns import compile_excludes, compile_pattern, split_path
 from tokenize_pipeline.corpus.saved_datasets import keep_data_files
+from tokenize_pipeline.corpus.traits import FORMAT_SETTINGS, TRAITS
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.names import DEFAULT_LANGUAGE, TRAIN, check_name, held_out_paths
 from tokenize_pipeline.quantities import counted, first_few
 from tokenize_pipeline.store.credentials import redact
 from tokenize_pipeline.store.location import Entry, Location, as_text
 
-_TEXTUAL = ("jsonl", "json", "csv", "tsv", "text", "dat", "raw_lines")
-_FIELDED = ("jsonl", "json", "csv", "tsv", "parquet", "arrow")
-_FORMATS_USING = {
-    "text_field": _FIELDED,
-    "language_field": _FIELDED,
-    "documents": ("text",),
-    "encoding": _TEXTUAL,
-    "delimiter": ("csv", "tsv"),
-    "quotes": ("csv", "tsv"),
-}
-
 
 @dataclass
 class Listing:
     files: dict[str, list[SourceFile]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    errors: dict[str, str] = field(default_factory=dict)  # Languages whose files could not all be listed.
+    trials: set[str] = field(default_factory=set)  # Languages of which `max_files` left files out.
 
     @property
     def languages(self) -> list[str]:
@@ -60,7 +52,7 @@ def discover(config: Config) -> Listing:
     first_reads: dict[tuple[str, str], SourceFile] = {}
     for number, source in enumerate(config.sources):
         twice = []
-        for file in _source_files(config, number, source, listing.notes):
+        for file in _source_files(config, number, source, listing):
             first = first_reads.setdefault((file.location.url, file.options.text_field), file)
             if first.split != file.split:
                 raise PipelineError(
@@ -80,7 +72,8 @@ def describe_source(source: Source) -> str:
     return source.hub.name if source.hub else redact(source.template)
 
 
-def _source_files(config: Config, number: int, source: Source, notes: list[str]) -> list[SourceFile]:
+def _source_files(config: Config, number: int, source: Source, listing: Listing) -> list[SourceFile]:
+    notes = listing.notes
     place = f"sources[{number}] ({describe_source(source)})"
     unread: list[str] = []
     matches = sorted(_hub_matches(config, source) if source.hub else _path_matches(config, source, unread))
@@ -94,11 +87,15 @@ def _source_files(config: Config, number: int, source: Source, notes: list[str])
         if source.exclude and _is_excluded(excluded, start, name):
             continue
         kind = kind_of(name, source.format)
-        if kind.format is None:
+        if kind.format is None and not entry.dangles:
             unread.append(name)
             continue
         language = None if source.language_field else language or source.language or DEFAULT_LANGUAGE
         if language and config.languages and language not in config.languages:
+            elsewhere += 1
+            continue
+        if entry.dangles:
+            _report_dangling(location, None if language == DEFAULT_LANGUAGE else language, listing)
             elsewhere += 1
             continue
         # A file that is merely named train still gives its share to `splits`.
@@ -110,11 +107,13 @@ def _source_files(config: Config, number: int, source: Source, notes: list[str])
             files.append(SourceFile(location, number, as_text(name), entry, options_for(kind), language, split))
             if not split and not named_split:
                 unsplit.append(name)
+        else:
+            listing.trials.update([language] if language else config.languages or ())
     if not files and not elsewhere:
         found = f" These were not read: {first_few(unread)}. Set `format` for an unknown suffix." if unread else ""
         raise PipelineError(f"{place} matches no file that can be read. Paths start at {config.origin.root}.{found}")
     _check_settings_apply(place, source, files)
-    if not files:
+    if not files and not listing.errors:
         notes.append(f"{place} is not read: its language is not in `languages`.")
     if unread:
         notes.append(
@@ -127,6 +126,16 @@ def _source_files(config: Config, number: int, source: Source, notes: list[str])
             "Put {split} in the path or `exclude` them; if they are training text, set `split: train`."
         )
     return files
+
+
+def _report_dangling(link: Location, language: str | None, listing: Listing) -> None:
+    """Nothing shows how much lay behind it. It fails its language or, if that is not known, all of them."""
+    message = f"{link} is a link to something that is not there. Mount or restore that, or add the link to `exclude`."
+    if language is None:
+        raise PipelineError(message)
+    _check_names(link, language)
+    listing.files.setdefault(language, [])
+    listing.errors.setdefault(language, message)
 
 
 def _is_excluded(excluded: re.Pattern[str], start: str, name: str) -> bool:
@@ -146,8 +155,8 @@ def _check_names(location: Location, *names: str | None) -> None:
 
 def _check_settings_apply(place: str, source: Source, files: list[SourceFile]) -> None:
     formats = {str(file.options.kind.format) for file in files}
-    if formats and not formats & set(ARCHIVES):
-        unused = [name for name, users in _FORMATS_USING.items() if not formats & set(users)]
+    if formats and not any(TRAITS[format].is_archive for format in formats):
+        unused = [name for name in FORMAT_SETTINGS if not any(name in TRAITS[format].settings for format in formats)]
         try:
             source.refuse_unused(unused, f"on {' and '.join(sorted(formats))} files")
         except ValueError as error:
@@ -157,9 +166,9 @@ def _check_settings_apply(place: str, source: Source, files: list[SourceFile]) -
 def _options(config: Config, source: Source, kind: Kind) -> ReadOptions:
     return ReadOptions(
         kind,
-        source.format if kind.format in ARCHIVES else "auto",
+        source.format if TRAITS[str(kind.format)].is_archive else "auto",
         languages=(config.languages or ()) if source.language_field else (),
-        **source.model_dump(include={*_FORMATS_USING, "segments", "max_document_size"}),
+        **source.model_dump(include={*FORMAT_SETTINGS, "segments", "max_document_size"}),
     )
 
 
@@ -185,7 +194,7 @@ def _path_matches(config: Config, source: Source, unread: list[str]) -> Iterator
         raise PipelineError(f"{base} is inside the output or cache folder, which is never input. Move one of them.")
 
     def enter(folder: str) -> bool:
-        if _real(base / folder) in ours or not pattern.may_hold_matches(folder):
+        if _real(base / folder) in ours or pattern.match_folder(folder) is None:
             return False
         if _is_hidden(folder):
             unread.append(folder + "/")
@@ -197,6 +206,8 @@ def _path_matches(config: Config, source: Source, unread: list[str]) -> Iterator
     config_file = str(config.origin.file)
     for name, entry in entries.items():
         names, location = pattern.match(name), base / name
+        if entry.dangles and names is None:
+            names = pattern.match_folder(name)
         if location.url == config_file:
             continue
         if names is not None and not _is_hidden(name):

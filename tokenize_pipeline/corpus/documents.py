@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from tokenize_pipeline.corpus.files import TOKEN_ARRAYS, Part, SourceFile
-from tokenize_pipeline.corpus.readers import read_batches
-from tokenize_pipeline.corpus.readers.base import Bad, Batch, Input, too_large
+from tokenize_pipeline.corpus.files import Part
+from tokenize_pipeline.corpus.readers.base import Bad, Batch, Input, read_batches, too_large
 from tokenize_pipeline.corpus.streams import Unreadable, read_chunks
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.store.digests import check_unchanged
@@ -63,7 +62,7 @@ class PartReader:
         languages = self._languages(batch)
         self.records += np.bincount(np.maximum(languages, 0), minlength=len(self.records))
         texts: list[Any]
-        texts, contents = (self._all_ids if self._options.kind.format in TOKEN_ARRAYS else _all_text)(batch.texts)
+        texts, contents = (self._all_ids if self._options.traits.holds_ids else _all_text)(batch.texts)
         sizes = np.fromiter(map(len, contents), np.int64, len(contents))
         if not contents or languages.min() < 0 or sizes.max() > self._options.max_document_size:
             texts, contents, rejected = self._screen_each(batch, languages)
@@ -166,20 +165,16 @@ def hash_contents(contents: list[bytes]) -> np.ndarray:
     return np.frombuffer(b"".join(map(xxhash.xxh3_128_digest, contents)), "<u8").reshape(-1, 2)
 
 
-def record_unit(file: SourceFile) -> str:
-    return "line" if file.options.kind.format in ("jsonl", "csv", "tsv", "text", "raw_lines") else "record"
-
-
 def place_of(part: Part, record: int | None, unit: str) -> str:
     if record is None:
         return str(part.file.location)
-    if part.start and part.file.options.kind.format != "parquet":
+    if part.start and part.file.options.traits.splits_by == "lines":
         record += _lines_before(part)
     return f"{part.file.location}, {unit} {record}"
 
 
 def bad_record(part: Part, record: int, reason: str) -> PipelineError:
-    place = place_of(part, record, record_unit(part.file))
+    place = place_of(part, record, part.file.options.traits.unit)
     return PipelineError(f"{place}: {reason}.{SKIP_ADVICE}")
 
 

@@ -4,6 +4,7 @@ import functools
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
+from tokenize_pipeline.corpus.traits import TRAITS, Traits
 from tokenize_pipeline.store.keys import hash_value
 from tokenize_pipeline.store.location import Entry, Location
 
@@ -12,16 +13,7 @@ PART_BYTES = 16 << 20
 _COMPRESSION_RATIO = 3
 
 _COMPRESSIONS = {"gz": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2", "xz": "xz"}
-_FORMATS = {
-    **{name: name for name in ("jsonl", "json", "csv", "tsv", "parquet", "arrow", "tar", "zip", "npy", "npz")},
-    "ndjson": "jsonl",
-    "jsonlines": "jsonl",
-    "feather": "arrow",
-    "txt": "text",
-    "text": "text",
-}
-ARCHIVES = ("tar", "zip", "jsonl_zst_tar")
-TOKEN_ARRAYS = ("npy", "npz")
+_FORMATS = {suffix: format for format, traits in TRAITS.items() for suffix in traits.suffixes}
 # The last suffixes that can mean anything but uncompressed plain text.
 OTHER_THAN_TEXT = {"tgz", *_COMPRESSIONS, *(suffix for suffix, format in _FORMATS.items() if format != "text")}
 
@@ -52,7 +44,8 @@ def _kind_of_ending(ending: str, setting: str) -> Kind:
         format = "dat"
     elif compression == "gzip" and (not suffix or (setting == "lm_dataformat" and format in (None, "text"))):
         format = "raw_lines"
-    if setting in ("auto", "lm_dataformat") or format in ARCHIVES or (setting, format) == ("numpy", "npz"):
+    is_archive = format is not None and TRAITS[format].is_archive
+    if setting in ("auto", "lm_dataformat") or is_archive or (setting, format) == ("numpy", "npz"):
         return Kind(format, compression)
     return Kind("npy" if setting == "numpy" else setting, compression)
 
@@ -78,11 +71,17 @@ class ReadOptions:
         return hash_value({**asdict(self), "kind": list(self.kind)})
 
     @property
+    def traits(self) -> Traits:
+        return TRAITS[str(self.kind.format)]
+
+    @property
     def splittable(self) -> bool:
         """Whether a reader can start in the middle of the file and find the next record."""
-        format, compression = self.kind
-        by_line = format == "jsonl" or (format == "text" and self.documents == "line")
-        return not compression and (format == "parquet" or (by_line and self.encoding == "utf-8"))
+        traits = self.traits
+        if self.kind.compression or traits.splits_by is None:
+            return False
+        line_is_record = self.documents == "line" or "documents" not in traits.settings
+        return traits.splits_by != "lines" or (line_is_record and self.encoding == "utf-8")
 
 
 class SourceFile(NamedTuple):
@@ -105,8 +104,7 @@ class SourceFile(NamedTuple):
 
     @property
     def expansion(self) -> int:
-        format, compression = self.options.kind
-        return _COMPRESSION_RATIO if compression or format in ("parquet", *ARCHIVES) else 1
+        return _COMPRESSION_RATIO if self.options.kind.compression or self.options.traits.is_compressed else 1
 
     def parts(self) -> list["Part"]:
         """Fixed by the file's size alone, so that the cache does not depend on the number of workers."""

@@ -10,8 +10,7 @@ from typing import Any
 
 from tokenize_pipeline.corpus.files import ReadOptions, SourceFile
 from tokenize_pipeline.corpus.patterns import compile_pattern
-from tokenize_pipeline.corpus.readers import read_batches
-from tokenize_pipeline.corpus.readers.base import Input
+from tokenize_pipeline.corpus.readers.base import Input, read_batches
 from tokenize_pipeline.corpus.readers.delimited import MAX_TITLE_LINES, headers
 from tokenize_pipeline.corpus.readers.json_records import field_names
 from tokenize_pipeline.corpus.streams import Unreadable, peek
@@ -60,7 +59,7 @@ def guess_reading(files: list[SourceFile]) -> dict[str, Any]:
     try:
         if format == "text" and file.entry.size * file.expansion > _LONG_TEXT_FILE:
             return {"documents": "paragraph" if re.search(rb"\n\r?\n", _head(file)) else "line"}
-        if format not in ("jsonl", "json", "csv", "tsv", "parquet", "arrow"):
+        if "text_field" not in file.options.traits.settings:
             return {}
         names = _field_names(file)
     except Unreadable as error:

@@ -26,8 +26,10 @@ class PathPattern:
         found = self.whole.fullmatch(name)
         return found.groupdict() if found else None
 
-    def may_hold_matches(self, folder: str) -> bool:
-        return bool(self.folders.fullmatch(folder + "/"))
+    def match_folder(self, folder: str) -> dict[str, str] | None:
+        """As `match`, for a folder that may hold matches."""
+        found = self.folders.fullmatch(folder + "/")
+        return found.groupdict() if found else None
 
 
 def split_path(path: str) -> tuple[str, tuple[str, ...]]:

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tokenize_pipeline.corpus.documents import PartReader, hash_contents
-from tokenize_pipeline.corpus.draws import assign_splits, draw
 from tokenize_pipeline.corpus.files import Part
+from tokenize_pipeline.corpus.splits import assign_splits, draw
 from tokenize_pipeline.names import TRAIN
 from tokenize_pipeline.store.arrays import strings_to_arrow, to_arrow
 from tokenize_pipeline.store.keys import checksum

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tokenize_pipeline.corpus.draws import scramble
+from tokenize_pipeline.corpus.splits import scramble
 
 
 def copy_numbers(hashes: np.ndarray, later: np.ndarray | None = None) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from tokenize_pipeline.corpus.files import TOKEN_ARRAYS
 from tokenize_pipeline.corpus.sampling import Rules, read_passages
 from tokenize_pipeline.names import TRAIN
 from tokenize_pipeline.stages.context import Context
@@ -29,7 +28,7 @@ def held_out_text(context: Context, language: str, manifest: Manifest) -> HeldOu
     sample = manifest["tokenizer_origin"].get("sample", {"languages": {}})["languages"].get(language, {})
     seed = manifest["settings"]["sampled_corpus"]["sample"]["seed"]
     rules = Rules(manifest["settings"]["packed_shards"]["splits"], seed, 1.0, config.on_bad_record == "skip")
-    files = [file for file in context.files.get(language, []) if file.options.kind.format not in TOKEN_ARRAYS]
+    files = [file for file in context.files.get(language, []) if not file.options.traits.holds_ids]
     parts = [part for file in files for part in file.parts()]
     parts.sort(key=lambda part: (part.file.split in (None, TRAIN), hash_value([part.file.digest, part.start])))
     found: list[list[tuple[float, str]]] = [[], [], []]

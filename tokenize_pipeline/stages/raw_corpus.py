@@ -46,6 +46,8 @@ def unhashed_bytes(context: Context) -> int:
 
 def _describe(context: Context, language: str, digests: dict[str, str | PipelineError]) -> Outcome:
     listed = context.listing.files[language]
+    if error := context.listing.errors.get(language):
+        return Outcome(error=error)
     if not listed:
         return Outcome(error=f"No source has a file for {language!r}. Add its data, or take it out of `languages`.")
     if errors := [digests[file.slot] for file in listed if isinstance(digests[file.slot], PipelineError)]:

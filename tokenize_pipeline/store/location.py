@@ -40,6 +40,7 @@ class Entry(NamedTuple):
     size: int
     stamp: str | None
     modified: float
+    dangles: bool = False  # A link to nothing.
 
 
 @dataclass(frozen=True)
@@ -273,7 +274,8 @@ def _walk_local(
             if entry.is_dir():
                 if enter(name):
                     yield from _walk_local(entry.path, name + "/", enter, (*above, real))
-            elif entry.is_file() or entry.is_symlink():
-                # A dangling link is listed too: reading it then fails by name.
+            elif entry.is_file():
                 with contextlib.suppress(FileNotFoundError):
-                    yield name, local_entry(entry.stat(follow_symlinks=entry.is_file()))
+                    yield name, local_entry(entry.stat())
+            elif entry.is_symlink():
+                yield name, Entry(0, None, 0, dangles=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tokenize_pipeline.corpus.documents import Documents, PartReader, bad_record
-from tokenize_pipeline.corpus.files import TOKEN_ARRAYS, Part
+from tokenize_pipeline.corpus.files import Part
 from tokenize_pipeline.store.arrays import group_sums
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import Manifest
@@ -59,7 +59,7 @@ def encode_job(job: Job, skip_bad: bool, force: bool) -> list[PartResult]:
 def _build(part: Part, targets: list[Target], skip_bad: bool) -> list[Manifest]:
     encoders = open_encoders({target.encoder for target in targets})
     reader = PartReader(part, skip_bad)
-    if part.file.options.kind.format in TOKEN_ARRAYS:
+    if part.file.options.traits.holds_ids:
         reader.valid_ids = encoders[targets[0].encoder].valid_ids
     with contextlib.ExitStack() as stack:
         writers = [
@@ -87,7 +87,7 @@ class _PartWriter:
         texts = documents.texts if len(mine) == len(documents.texts) else [documents.texts[n] for n in mine.tolist()]
         table = np.zeros(len(mine), DOCUMENT)
         table["hash"], table["record"] = documents.hashes[mine], documents.records[mine]
-        if self._options.kind.format in TOKEN_ARRAYS:
+        if self._options.traits.holds_ids:
             self._write_ids(np.concatenate(texts))
             table["length"] = list(map(len, texts))
         elif self._options.segments == "line":

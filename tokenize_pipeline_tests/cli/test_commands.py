@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tokenize_pipeline import load_config, run
-from tokenize_pipeline.cli.starter import starter_config
+from tokenize_pipeline.commands.init import starter_config
 from tokenize_pipeline_tests.corpus.test_readers import WRITERS
 from tokenize_pipeline_tests.lab import COMMAND, SAMPLE, Lab, jsonl, prose
 

@@ -6,11 +6,11 @@ Nothing is unpacked under a member's name. Records are numbered through the whol
 import dataclasses
 import functools
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from tokenize_pipeline.corpus.files import OTHER_THAN_TEXT, TOKEN_ARRAYS, Kind, ReadOptions, kind_of
-from tokenize_pipeline.corpus.readers.base import Batch, Input
+from tokenize_pipeline.corpus.files import OTHER_THAN_TEXT, Kind, ReadOptions, kind_of
+from tokenize_pipeline.corpus.readers.base import Batch, Input, read_batches
 from tokenize_pipeline.corpus.readers.plain_text import unix_line_ends
 from tokenize_pipeline.corpus.readers.tar_members import tar_members
 from tokenize_pipeline.corpus.readers.zip_members import zip_members
@@ -21,10 +21,8 @@ from tokenize_pipeline.quantities import first_few
 MAX_DEPTH = 3
 _RECORD_BYTES = 64  # What a record takes beyond its text.
 
-Reader = Callable[[Input], Iterator[Batch]]
 
-
-def read_archive(source: Input, read: Reader) -> Iterator[Batch]:
+def read_archive(source: Input) -> Iterator[Batch]:
     if source.depth >= MAX_DEPTH:
         raise Unreadable(f"archives nest more than {MAX_DEPTH} deep. Unpack the outer ones")
     options = source.options
@@ -51,7 +49,7 @@ def read_archive(source: Input, read: Reader) -> Iterator[Batch]:
             found.size += len(content) + _RECORD_BYTES
         else:
             kind = kind_of(name + implied, options.member_format)
-            for batch in _read_member(source, name, content, options_for(kind), read):
+            for batch in _read_member(source, name, content, options_for(kind)):
                 found.add(name, batch)
                 # At once for a large member, so that one past the limit is refused before its rest is skipped.
                 if found.size > CHUNK_BYTES or not isinstance(content, bytes):
@@ -81,17 +79,15 @@ def _member_options(outer: ReadOptions, kind: Kind) -> ReadOptions:
     return dataclasses.replace(outer, kind=Kind(kind.format or "text", kind.compression))
 
 
-def _read_member(
-    source: Input, name: str, content: bytes | Chunks, options: ReadOptions, read: Reader
-) -> Iterator[Batch]:
-    if options.kind.format in TOKEN_ARRAYS and source.options.kind.format != "npz":
+def _read_member(source: Input, name: str, content: bytes | Chunks, options: ReadOptions) -> Iterator[Batch]:
+    if options.traits.holds_ids and source.options.kind.format != "npz":
         raise Unreadable(f"member {name!r} is a token array. Unpack it, or save the arrays with numpy.savez")
     if options.kind.format != "npy" and source.options.kind.format == "npz":
         raise Unreadable(f"member {name!r} is no array. If this is an archive of text, name it .zip")
     file = io.BytesIO(content) if isinstance(content, bytes) else as_file(content)
     member = Input(file, options, depth=source.depth + 1)
     try:
-        yield from read(member)
+        yield from read_batches(member)
     except Unreadable as error:
         line = f", line {error.line}" if error.line else ""
         raise Unreadable(f"member {name!r}{line}: {error.reason}") from None

@@ -1,9 +1,11 @@
 """What every reader takes and gives."""
 
 import contextlib
+import functools
+import importlib
 import io
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
@@ -75,6 +77,16 @@ class Input:
     @property
     def too_large(self) -> Bad:
         return too_large(self.options)
+
+
+def read_batches(source: Input) -> Iterator[Batch]:
+    return _reader(source.options.traits.reader)(source)
+
+
+@functools.cache
+def _reader(name: str) -> Callable[[Input], Iterator[Batch]]:
+    module, _, function = name.partition(".")
+    return getattr(importlib.import_module(f"{__package__}.{module}"), function)
 
 
 def too_large(options: ReadOptions) -> Bad:

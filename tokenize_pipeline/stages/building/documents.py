@@ -2,8 +2,7 @@
 
 import time
 
-from tokenize_pipeline.corpus.documents import place_of, record_unit
-from tokenize_pipeline.corpus.files import TOKEN_ARRAYS
+from tokenize_pipeline.corpus.documents import place_of
 from tokenize_pipeline.errors import PipelineError, attempt
 from tokenize_pipeline.names import TOKENIZED_DOCUMENTS
 from tokenize_pipeline.quantities import counted, first_few
@@ -99,7 +98,9 @@ def _add_up(context: Context, language: str, plan: list[PlannedPart], results: R
     if hollow := [str(p.part.file.location) for p in plan if p.file_number not in filled and p.part.file.language]:
         context.note(f"{counted(len(hollow), 'file')} with no records, as a failed export leaves: {first_few(hollow)}.")
     first = next(((planned.part, *result.first_rejected[0]) for planned, result in done if result.first_rejected), None)
-    example = f" The first is {place_of(first[0], first[1], record_unit(first[0].file))}: {first[2]}." if first else ""
+    example = (
+        f" The first is {place_of(first[0], first[1], first[0].file.options.traits.unit)}: {first[2]}." if first else ""
+    )
     if not counts["documents"]:
         raise PipelineError(
             f"{language} has no documents: of {counted(counts['records'], 'record')} in {plan[0].part.file.location}"
@@ -117,7 +118,7 @@ def _inspect(context: Context, firsts: dict[str, PlannedPart], records: dict[str
     tasks = []
     for language, (_, part, target, _) in firsts.items():
         options, record = part.file.options, records[language]
-        whole_text = options.segments == "document" and options.kind.format not in TOKEN_ARRAYS
+        whole_text = options.segments == "document" and not options.traits.holds_ids
         # GPT-2 calls its delimiter unknown, though no text is.
         unknown = None if record["lossless"] else record["role_ids"].get("unk_token")
         exact = record["lossless"] and whole_text and not target.encoder.parse_special_tokens

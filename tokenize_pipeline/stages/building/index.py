@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tokenize_pipeline.corpus.documents import record_unit
-from tokenize_pipeline.corpus.draws import assign_splits, split_names
-from tokenize_pipeline.corpus.files import TOKEN_ARRAYS
+from tokenize_pipeline.corpus.splits import assign_splits, split_names
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.stages.batching import batches
 from tokenize_pipeline.stages.building.parts import PlannedPart, repair_parts
@@ -49,7 +47,11 @@ def load_index(context: Context, language: str, plan: list[PlannedPart]) -> Docu
         first_lines.append(lines)
         for record, reason in index.summary["rejected_records"]:
             rejected.append(
-                {"file": names[planned.file_number], record_unit(planned.part.file): lines + record, "reason": reason}
+                {
+                    "file": names[planned.file_number],
+                    planned.part.file.options.traits.unit: lines + record,
+                    "reason": reason,
+                }
             )
         lines += index.summary["lines"]
     by_hash = split_names(context.config.splits)
@@ -60,7 +62,7 @@ def load_index(context: Context, language: str, plan: list[PlannedPart]) -> Docu
         Ranges([planned.target.place for planned in plan], parts, starts, lengths),
         part_tokens,
         np.array([planned.file_number for planned in plan], np.int32),
-        np.array([planned.part.file.options.kind.format in TOKEN_ARRAYS for planned in plan]),
+        np.array([planned.part.file.options.traits.holds_ids for planned in plan]),
         names,
         hashes,
         documents["record"] + np.array(first_lines)[parts],

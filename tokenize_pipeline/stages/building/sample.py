@@ -13,7 +13,7 @@ import numpy as np
 
 from tokenize_pipeline.corpus import sampling
 from tokenize_pipeline.corpus.documents import SKIP_ADVICE
-from tokenize_pipeline.corpus.files import TOKEN_ARRAYS, Part
+from tokenize_pipeline.corpus.files import Part
 from tokenize_pipeline.corpus.sampling import Draw
 from tokenize_pipeline.errors import PipelineError, attempt
 from tokenize_pipeline.names import TRAIN
@@ -35,7 +35,7 @@ Histograms = dict[str, np.ndarray]
 def draw_sample(context: Context, languages: list[str], key: str) -> Manifest:
     config = context.config
     files = {file.slot: file for language in languages for file in context.files[language]}.values()
-    parts = [part for file in files if file.options.kind.format not in TOKEN_ARRAYS for part in file.parts()]
+    parts = [part for file in files if not file.options.traits.holds_ids for part in file.parts()]
     rules = sampling.Rules(config.splits, config.sample.seed, config.sample.rate, config.on_bad_record == "skip")
     census = _Census(config.sample, languages, parts)
     with context.project.scratch() as scratch:

@@ -2,7 +2,6 @@
 
 import dataclasses
 
-from tokenize_pipeline.corpus.files import TOKEN_ARRAYS
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.names import PACKED_SHARDS, TRAINED_TOKENIZER
 from tokenize_pipeline.stages.context import Context
@@ -52,7 +51,7 @@ def announce_training(context: Context, group: str, choice: Choice) -> int:
 
     settings = context.config.tokenizer
     for file in (file for language in context.groups[group] for file in context.listing.files[language]):
-        if file.options.kind.format in TOKEN_ARRAYS:
+        if file.options.traits.holds_ids:
             raise PipelineError(
                 f"{file.location} holds ids, which a newly trained vocabulary would misread. "
                 "Set `tokenizer.load` to the tokenizer that made them."

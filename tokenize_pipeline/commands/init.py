@@ -8,7 +8,7 @@ from typing import Any
 from tokenize_pipeline.config import parse_config
 from tokenize_pipeline.config.models import Origin
 from tokenize_pipeline.corpus.discover import Listing, discover, locate
-from tokenize_pipeline.corpus.files import TOKEN_ARRAYS, SourceFile
+from tokenize_pipeline.corpus.files import SourceFile
 from tokenize_pipeline.corpus.guess import guess_pattern, guess_reading
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.store.credentials import redact
@@ -52,7 +52,7 @@ def starter_config(path: str, root: Path, tokenizer: str | None) -> tuple[str, L
         return discover(parse_config({"sources": sources, "output": {"path": output}}, Origin(root)))
 
     files = [file for found in listing([{"path": path}]).files.values() for file in found]
-    if not tokenizer and any(file.options.kind.format in TOKEN_ARRAYS for file in files):
+    if not tokenizer and any(file.options.traits.holds_ids for file in files):
         raise PipelineError(f"{path} holds token arrays. Name the tokenizer that made them with `--tokenizer`.")
     is_folder = locate(parse_config({"sources": [{"path": path}]}, Origin(root)), path).stat() is None
     if is_folder and not any(mark in path for mark in "{*?[") and not any(file.split for file in files):

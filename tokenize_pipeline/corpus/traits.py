@@ -1,0 +1,39 @@
+"""Each input format: its reader, its suffixes, and all that other code needs to know of it."""
+
+from typing import Literal, NamedTuple
+
+
+class Traits(NamedTuple):
+    reader: str  # A function in `readers/`. It is imported on first use, since listing files needs none.
+    suffixes: tuple[str, ...] = ()
+    settings: tuple[str, ...] = ()  # Those of a source that have an effect on it.
+    unit: Literal["line", "record"] = "record"  # What the number in a message counts.
+    splits_by: Literal["lines", "row groups"] | None = None  # How a reader can start in the middle of a file.
+    is_archive: bool = False  # Its members have formats of their own.
+    is_compressed: bool = False
+    holds_ids: bool = False  # Documents that are already encoded and framed.
+
+
+_FIELDS = ("text_field", "language_field")
+_TABLE = (*_FIELDS, "encoding", "delimiter", "quotes")
+
+TRAITS = {
+    "jsonl": Traits(
+        "json_records.read_json_lines", ("jsonl", "ndjson", "jsonlines"), (*_FIELDS, "encoding"), "line", "lines"
+    ),
+    "json": Traits("json_records.read_json", ("json",), (*_FIELDS, "encoding")),
+    "csv": Traits("delimited.read_delimited", ("csv",), _TABLE, "line"),
+    "tsv": Traits("delimited.read_delimited", ("tsv",), _TABLE, "line"),
+    "text": Traits("plain_text.read_text", ("txt", "text"), ("documents", "encoding"), "line", "lines"),
+    "raw_lines": Traits("plain_text.read_raw_lines", (), ("encoding",), "line"),
+    "dat": Traits("plain_text.read_length_prefixed", (), ("encoding",)),
+    "parquet": Traits("columnar.read_parquet", ("parquet",), _FIELDS, splits_by="row groups", is_compressed=True),
+    "arrow": Traits("columnar.read_arrow", ("arrow", "feather"), _FIELDS),
+    "npy": Traits("token_arrays.read_npy", ("npy",), holds_ids=True),
+    "npz": Traits("archives.read_archive", ("npz",), holds_ids=True),
+    "tar": Traits("archives.read_archive", ("tar",), is_archive=True, is_compressed=True),
+    "jsonl_zst_tar": Traits("archives.read_archive", is_archive=True, is_compressed=True),
+    "zip": Traits("archives.read_archive", ("zip",), is_archive=True, is_compressed=True),
+}
+# The settings that only some formats use.
+FORMAT_SETTINGS = tuple(dict.fromkeys(name for traits in TRAITS.values() for name in traits.settings))
