@@ -105,9 +105,16 @@ class TokenDataset:
         ids = item["input_ids"] if isinstance(item, dict) else item
         return self._decoder.decode(ids.tolist() if hasattr(ids, "tolist") else list(ids), skip_special_tokens)
 
-    def collate(self, items: Sequence[dict[str, Any]], return_tensors: Literal["pt", "np"] = "pt") -> dict[str, Any]:
+    def collate(
+        self,
+        items: Sequence[dict[str, Any]],
+        return_tensors: Literal["pt", "np"] = "pt",
+        *,
+        separate_documents: bool = True,
+    ) -> dict[str, Any]:
         """`collate`, with this tokenizer's padding id."""
-        return collate(items, self.special_ids.get("pad_token", self.special_ids.get("eos_token", 0)), return_tensors)
+        pad_id = self.special_ids.get("pad_token", self.special_ids.get("eos_token", 0))
+        return collate(items, pad_id, return_tensors, separate_documents=separate_documents)
 
 
 def _find_versions(

@@ -6,6 +6,7 @@ so it also holds when the number of readers changes.
 
 import bisect
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,15 @@ from tokenize_pipeline.packing.mixing import language_shares
 from tokenize_pipeline.store.keys import hash_value
 
 _BLOCK = 4096
+
+
+@dataclass
+class _Pass:
+    """One iteration over an epoch, from a place in the global order."""
+
+    epoch: int
+    start: int = 0
+    served: int = 0
 
 
 class MixtureSampler:
@@ -53,62 +63,77 @@ class MixtureSampler:
         self._seed, self._reader, self._readers = seed, worker * world_size + rank, world_size * num_workers
         self._identity = {"data": dataset.fingerprint, "order": hash_value([self._quotas, seed])}
         self._orders: dict[int, tuple[int, np.ndarray]] = {}
-        self.epoch = 0
-        self._start = self._served = 0
+        self._pass = _Pass(0)
+        self._epoch_is_set = False
+        self._loaded_starts: dict[int, int] = {}  # By epoch. It outlasts a peek, but not a whole pass.
+
+    @property
+    def epoch(self) -> int:
+        return self._pass.epoch
 
     def __len__(self) -> int:
         """Every reader gets the same number, so fewer indices than there are readers sit an epoch out."""
         return self._total // self._readers
 
     def __iter__(self) -> Iterator[int]:
-        """The rest of the epoch. Iterating again gives the next epoch."""
-        self._start += self._served * self._readers
-        self._served = 0
-        if self._start and self._total - self._start < self._readers:
-            self.epoch, self._start = self.epoch + 1, 0
-        return self._serve()
+        """The epoch that `set_epoch` named. If it was never called: the rest of this epoch, or else the next one."""
+        if self._epoch_is_set:
+            self.set_epoch(self.epoch)
+        else:
+            self._pass = self._going_on(self.epoch, self._pass.start + self._pass.served * self._readers)
+        return self._serve(self._pass)
 
     def set_epoch(self, epoch: int) -> None:
-        """Go to the start of another epoch. Naming the present one keeps a loaded state."""
-        if epoch != self.epoch:
-            self.epoch, self._start, self._served = epoch, 0, 0
+        """From now on each iteration gives this epoch: from its start, or from a state that was loaded in it."""
+        self._epoch_is_set = True
+        self._pass = _Pass(epoch, self._loaded_starts.get(epoch, 0))
 
     def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
         """A DataLoader with workers reads ahead. Then pass the items that this reader used since it began iterating."""
-        served = self._served if consumed is None else consumed
-        if not 0 <= served <= self._served:
-            raise PipelineError(f"`consumed` is {consumed}, but this pass has served {self._served} items.")
-        return {**self._identity, "epoch": self.epoch, "position": self._start + served * self._readers}
+        served = self._pass.served if consumed is None else consumed
+        if not 0 <= served <= self._pass.served:
+            raise PipelineError(f"`consumed` is {consumed}, but this pass has served {self._pass.served} items.")
+        return {**self._identity, "epoch": self.epoch, "position": self._pass.start + served * self._readers}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """After a state from an epoch's end, `epoch` is the next one, and the finished epoch has nothing left."""
         if state.get("data") != self._identity["data"]:
             raise PipelineError("This state was saved against other data. Open the same versions, split and windows.")
         if state.get("order") != self._identity["order"]:
             raise PipelineError("This state was saved with another seed, mixture or `num_samples`. Use the same.")
-        self.epoch, self._start, self._served = state["epoch"], state["position"], 0
+        epoch, position = state["epoch"], state["position"]
+        self._loaded_starts = {epoch: position}
+        is_named = self._epoch_is_set and epoch == self.epoch
+        self._pass = _Pass(epoch, position) if is_named else self._going_on(epoch, position)
 
-    def _serve(self) -> Iterator[int]:
-        position = self._start + self._reader
-        end = self._total - (self._total - self._start) % self._readers
+    def _going_on(self, epoch: int, position: int) -> _Pass:
+        is_finished = position > 0 and self._total - position < self._readers
+        return _Pass(epoch + 1) if is_finished else _Pass(epoch, position)
+
+    def _serve(self, current: _Pass) -> Iterator[int]:
+        position = current.start + self._reader
+        end = self._total - (self._total - current.start) % self._readers
         while position < end:
             number = bisect.bisect_right(range(self._blocks), position, key=self._block_start) - 1
             first = self._block_start(number)
-            for index in self._block(number)[position - first : end - first : self._readers].tolist():
+            for index in self._block(current.epoch, number)[position - first : end - first : self._readers].tolist():
                 position += self._readers
-                self._served += 1
+                current.served += 1
                 yield index
+        if current is self._pass:
+            self._loaded_starts = {}
 
     def _block_start(self, number: int) -> int:
         return sum(quota * number // self._blocks for quota in self._quotas)
 
-    def _block(self, number: int) -> np.ndarray:
+    def _block(self, epoch: int, number: int) -> np.ndarray:
         """Each block holds every language in proportion, in a shuffled order."""
         languages, indices = [], []
         for language, quota in enumerate(self._quotas):
-            first, last = (self.epoch * quota + quota * n // self._blocks for n in (number, number + 1))
+            first, last = (epoch * quota + quota * n // self._blocks for n in (number, number + 1))
             languages += [language] * (last - first)
             indices += self._draws(language, first, last)
-        slots = np.random.default_rng([self._seed, 0, self.epoch, number]).permutation(np.array(languages, np.int64))
+        slots = np.random.default_rng([self._seed, 0, epoch, number]).permutation(np.array(languages, np.int64))
         block = np.empty(len(slots), np.int64)
         block[np.argsort(slots, kind="stable")] = np.concatenate([np.zeros(0, np.int64), *indices])
         return block

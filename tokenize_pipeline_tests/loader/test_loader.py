@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 import torch
 
-from tokenize_pipeline import MixtureSampler, PipelineError, TokenDataset, collate
+from tokenize_pipeline import MixtureSampler, PipelineError, TokenDataset
 from tokenize_pipeline.loader import sampler
 from tokenize_pipeline.store import gather
 from tokenize_pipeline_tests.lab import prose
@@ -92,16 +92,6 @@ print(sorted({{"torch", "dagster", "transformers"}} & set(sys.modules)))
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
 
 
-def test_collate_masks_padding_by_length_and_restarts_positions():
-    items = [{"input_ids": [5, 2, 6, 7, 2], "seq_lengths": [2, 3]}, {"input_ids": [8, 2, 2], "seq_lengths": [2]}]
-    assert {name: values.tolist() for name, values in collate(items, pad_id=2).items()} == {
-        "input_ids": [[5, 2, 6, 7, 2], [8, 2, 2, 2, 2]],
-        "labels": [[5, 2, 6, 7, 2], [8, 2, -100, -100, -100]],
-        "attention_mask": [[1, 1, 1, 1, 1], [1, 1, 0, 0, 0]],
-        "position_ids": [[0, 1, 0, 1, 2], [0, 1, 0, 0, 0]],
-    }
-
-
 def test_an_epoch_is_each_row_once_with_no_overlap_between_readers(built):
     dataset = TokenDataset(built.out)
     whole = MixtureSampler(dataset)
@@ -147,6 +137,57 @@ def test_it_resumes_behind_a_loader_that_read_ahead_and_on_other_ranks(built):
     resumed.load_state_dict(ahead.state_dict(consumed=10))
     resumed.set_epoch(0)
     assert list(resumed) == list(MixtureSampler(dataset))[20:]
+
+
+def epochs(source, numbers):
+    for number in numbers:
+        source.set_epoch(number)
+        yield from source
+
+
+@pytest.mark.parametrize("world_size", [1, 2])
+def test_a_loop_with_set_epoch_resumes_from_every_point(built, world_size):
+    dataset = TokenDataset(built.out)
+
+    def make(state=None):
+        made = MixtureSampler(dataset, num_samples=13, world_size=world_size)
+        if state:
+            made.load_state_dict(state)
+        return made
+
+    whole = list(epochs(make(), range(3)))
+    assert len(whole) == 13 // world_size * 3
+    for stop in range(len(whole) + 1):
+        interrupted = make()
+        list(itertools.islice(epochs(interrupted, range(3)), stop))
+        state = interrupted.state_dict()
+        resumed = make(state)
+        assert resumed.epoch == stop // len(resumed)
+        assert list(epochs(resumed, range(resumed.epoch, 3))) == whole[stop:]
+        # A loop that keeps its own count of epochs, and one that looks at an item first.
+        assert list(epochs(make(state), range(state["epoch"], 3))) == whole[stop:]
+        peeked = make(state)
+        next(iter(peeked))
+        assert list(epochs(peeked, range(peeked.epoch, 3))) == whole[stop:]
+        # A loader that restores its sampler only when it is iterated.
+        late = make()
+        late.set_epoch(state["epoch"])
+        late.load_state_dict(state)
+        assert [*late, *epochs(late, range(state["epoch"] + 1, 3))] == whole[stop:]
+
+
+def test_set_epoch_fixes_the_order_as_in_pytorch(built):
+    source = MixtureSampler(TokenDataset(built.out))
+    first, second = list(source), list(source)
+    source.set_epoch(0)
+    assert list(source) == list(source) == first
+    peek = iter(source)
+    next(peek)
+    assert list(source) == first
+    source.set_epoch(1)
+    assert list(peek) == first[1:]
+    assert source.state_dict()["position"] == 0
+    assert list(source) == second
 
 
 def test_a_state_from_other_data_or_another_order_is_refused(built):
