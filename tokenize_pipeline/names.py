@@ -18,9 +18,6 @@ FAST_ENGINE = "fastokens"
 WORD_ENGINE = "tokenizers by word"
 REFERENCE_ENGINE = "tokenizers"
 
-ROW_FORMATS = ("huggingface", "parquet", "fairseq")
-STREAM_FORMATS = ("megatron", "nanotron", "llmc", "raw")
-
 _HELD_OUT = re.compile(r"(?i)(?<![a-z])(test(s|ing|set)?|val(id(ation)?)?|dev(set)?|eval|held_?out|holdout)(?![a-z])")
 
 

@@ -10,9 +10,11 @@ from typing import Any
 from tokenize_pipeline.config import Config, load_config
 from tokenize_pipeline.config.models import Compute
 from tokenize_pipeline.errors import PipelineError, explain
+from tokenize_pipeline.formats.published import PublishedData
 from tokenize_pipeline.interrupts import deferred_interrupts
 from tokenize_pipeline.names import PACKED_SHARDS, TOKENIZED_DOCUMENTS, TRAINED_TOKENIZER
 from tokenize_pipeline.progress import Progress
+from tokenize_pipeline.stages.blend import describe_output
 from tokenize_pipeline.stages.build import Build
 from tokenize_pipeline.stages.context import Context, Request, assets_of, describe_errors
 from tokenize_pipeline.stages.estimate import estimate
@@ -36,9 +38,10 @@ class RunResult:
     unused_cache_bytes: int | None = None
     old_version_bytes: int | None = None
     manifests: dict[str, Manifest] = field(default_factory=dict, repr=False)
+    published: list[PublishedData] = field(default_factory=list, repr=False)  # Languages of other runs too.
 
     def as_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "manifests"}
+        return {name: value for name, value in vars(self).items() if name not in ("manifests", "published")}
 
 
 class RunFailed(PipelineError):
@@ -158,6 +161,8 @@ def _result(build: Build, run_id: str | None) -> RunResult:
         }
         if PACKED_SHARDS in outcomes:
             result.manifests[language] = last.facts
+    if result.manifests and not result.errors:
+        result.published = describe_output(context)
     if run_id and not result.errors:
         garbage = find_garbage(context.project)
         result.unused_cache_bytes, result.old_version_bytes = garbage.cache_bytes, garbage.version_bytes

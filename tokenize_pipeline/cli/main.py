@@ -243,6 +243,34 @@ def gc(
         say(f"{verb} {human_bytes(garbage.version_bytes)} of old versions: {names}.")
 
 
+@app.command()
+def copy(
+    output: Annotated[str, Argument(metavar="OUTPUT", help="An output's folder or URL.")],
+    folder: Annotated[str, Argument(metavar="DIR", help="A folder on this machine.")],
+    config: Annotated[str | None, Option("--config", metavar="CONFIG", help="For its `storage_options`.")] = None,
+    overrides: Overrides = None,
+) -> None:
+    """Copy an output's current versions to this machine, ready for the trainers."""
+    from tokenize_pipeline.formats.copies import copy_output
+    from tokenize_pipeline.store.location import Location
+
+    options = _config(config, overrides, None if config else ".").storage_options
+    source, target = (Location.parse(place, Path.cwd(), options) for place in (output, folder))
+    say(f"Copied {first_few(copy_output(source, target), 30)} to {target}")
+
+
+@app.command()
+def relocate(
+    folder: Annotated[str, Argument(metavar="DIR", help="A copy of an output folder.")],
+    tokenizer: Annotated[str | None, Option(metavar="NAME", help="The name by which nanotron is to load it.")] = None,
+) -> None:
+    """Make nanotron's metadata and Megatron's blend in a copied output name the copy's own files."""
+    from tokenize_pipeline.formats import copies
+    from tokenize_pipeline.store.location import Location
+
+    say(f"Changed {counted(copies.relocate(Location.parse(folder, Path.cwd(), {}), tokenizer), 'file')}.")
+
+
 def _published_config(path: str | None, overrides: list[str] | None) -> "Config":
     """After `run --input` there is an output but no config file."""
     from tokenize_pipeline.config.file import has_default_config

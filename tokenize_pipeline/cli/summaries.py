@@ -1,16 +1,17 @@
 """What `run`, `status` and `verify` print for people."""
 
+import dataclasses
 import shlex
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from tokenize_pipeline.cli.terminal import print_table, say
 from tokenize_pipeline.config import Config
-from tokenize_pipeline.formats.usage import usage_lines
-from tokenize_pipeline.names import TRAINED_TOKENIZER
+from tokenize_pipeline.formats.lines import all_instructions, describe_frame
+from tokenize_pipeline.formats.published import PublishedData
 from tokenize_pipeline.quantities import counted, first_few, human_bytes
 from tokenize_pipeline.running import RunResult
-from tokenize_pipeline.stages.blend import BLEND
-from tokenize_pipeline.stages.project import Project
 from tokenize_pipeline.stages.verification import Verdict
 
 _SHOWN_IF_ANY = ("empty", "rejected", "duplicates", "rows", "padding", "overlap", "dropped")
@@ -53,21 +54,41 @@ def print_run(config: Config, result: RunResult) -> None:
     freeable = {"gc": result.unused_cache_bytes, "gc --old-versions": result.old_version_bytes}
     if offers := [f"`{command}` frees {human_bytes(size)}" for command, size in freeable.items() if size]:
         say(f"{', and '.join(offers)}{' more' * (len(offers) - 1)}.")
-    if result.manifests and not result.errors:
-        _print_usage(config, result)
+    print_instructions(config, result.published)
 
 
-def _print_usage(config: Config, result: RunResult) -> None:
-    project = Project(config)
-    language, manifest = max(result.manifests.items(), key=lambda item: item[1]["counts"]["tokens"])
-    blend = (
-        str(project.output / BLEND) if "megatron" in manifest["formats"] and (project.output / BLEND).exists() else None
-    )
-    tokenizer = str(project.published_tokenizers / manifest["keys"][TRAINED_TOKENIZER])
-    for format in manifest["formats"]:
-        if lines := usage_lines(format, manifest, manifest["path"], blend, tokenizer):
-            say(f"\nTo train on {'all languages' if blend and format == 'megatron' else language} ({format}):")
-            say("\n".join(f"  {line}" for line in lines))
+def print_instructions(config: Config, published: Sequence[PublishedData]) -> None:
+    """The lines are not indented, so that they can be pasted as they are."""
+    if published and "://" in published[0].root:
+        published = _print_copy_command(config, published)
+    for data in published:
+        languages = "all languages" if data.is_whole else first_few([one.name for one in data.languages], 8)
+        say(f"\n{describe_frame(data)}" if data.is_whole else f"\n{languages}: {describe_frame(data)}")
+        if missing := sorted(set(config.output.formats) - set(data.formats)):
+            say(f"Some of these languages are not built as {' and '.join(missing)} yet. Run them all for its lines.")
+        instructions = all_instructions(data)
+        for found in instructions:
+            if found.why_not:
+                say(f"{found.trainer} cannot take this output ({found.format}): {'; '.join(found.why_not)}.")
+        for found in instructions:
+            if found.lines:
+                say(f"\nTo train on {languages} with {found.trainer} ({found.format}):")
+                say("\n".join(found.lines))
+
+
+def _print_copy_command(config: Config, published: Sequence[PublishedData]) -> list[PublishedData]:
+    """Returns the data as it will be in the copy."""
+    url = published[0].root
+    folder = str(Path.cwd() / "shards" / url.partition("://")[2].replace("/", "-"))
+    words = ["tokenize-pipeline", "copy", url, folder]
+    if config.storage_options and config.origin.file:
+        words += ["--config", str(config.origin.file)]
+    say("\nThe trainers read local files, so first copy the output:")
+    # These may hold a credential, so they are not printed.
+    if any(override.startswith("storage_options") for override in config.origin.overrides):
+        say("# Add your --set storage_options arguments.")
+    say(shlex.join(words))
+    return [dataclasses.replace(data, root=folder) for data in published]
 
 
 def print_status(found: dict[str, Any]) -> None:

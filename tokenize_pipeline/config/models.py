@@ -9,9 +9,9 @@ from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 from tokenize_pipeline.config.sources import Source
 from tokenize_pipeline.config.tokenizer import Sample, Tokenizer
 from tokenize_pipeline.config.types import AsList, Count, Name, Positive, Section, Seed, ShardSize, Text
-from tokenize_pipeline.names import ROW_FORMATS, TRAIN
+from tokenize_pipeline.formats import OutputFormat, get_formats
+from tokenize_pipeline.names import TRAIN
 
-OutputFormat = Literal["huggingface", "parquet", "fairseq", "megatron", "nanotron", "llmc", "raw"]
 AsSet = AfterValidator(lambda values: tuple(sorted(set(values))))
 
 
@@ -53,16 +53,25 @@ class Output(Section):
     path: Text = "out"
     formats: Annotated[tuple[OutputFormat, ...], Field(min_length=1), AsSet, AsList] = ("huggingface",)
     shard_size: ShardSize | None = None
+    tokenizer_name: Text | None = None
     blend: Blend = Field(default_factory=Blend)
 
     @property
     def has_rows(self) -> bool:
-        return any(name in ROW_FORMATS for name in self.formats)
+        return any(format.holds_rows for format in get_formats(self.formats))
+
+    @property
+    def has_blend(self) -> bool:
+        return any(format.has_blend for format in get_formats(self.formats))
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if "megatron" not in self.formats:
+        if not self.has_blend:
             self.refuse_unused(["blend"], "without the format megatron")
+        if not any(format.rename_tokenizer for format in get_formats(self.formats)):
+            self.refuse_unused(["tokenizer_name"], "without the format nanotron")
+        if self.tokenizer_name and set(self.tokenizer_name) & set("|\r\n"):
+            raise ValueError("nanotron cannot read a `tokenizer_name` with | or a line break")
         return self
 
 
@@ -121,6 +130,8 @@ class Config(Section):
             self.refuse_unused(["sample"], "with `tokenizer.load`")
         elif self.tokenizer.per_language or self.sample.max_bytes is None:
             self.sample.refuse_unused(["temperature"], "unless languages share one `max_bytes`", "sample.")
+        if self.tokenizer.per_language and self.output.tokenizer_name:
+            raise ValueError("`output.tokenizer_name` names one tokenizer, but each language has its own; remove it")
         if not self.output.has_rows:
             why = "on stream formats, which hold whole documents"
             self.packing.refuse_unused(["strategy", "remainder"], why, "packing.")

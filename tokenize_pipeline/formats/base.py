@@ -1,12 +1,17 @@
 """What every output format takes and gives."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from tokenize_pipeline.formats.instructions import Instructions
+from tokenize_pipeline.formats.published import PublishedData
 from tokenize_pipeline.store.location import Location
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Files = dict[str, dict[str, Any]]  # By name: the size and checksum.
 
@@ -30,6 +35,9 @@ class Shard:
     id_type: np.dtype
     row_lengths: np.ndarray  # With padding.
     tokenizer: Location  # Where it is published, at one path for all languages that share it.
+    tokenizer_name: str | None = None  # What to call it instead.
+    eos_id: int | None = None  # If one ends each document.
+    is_continuous: bool = False  # Whether the rows are the documents end to end.
     ends_document: np.ndarray | None = None  # For each row, where no row mixes documents.
     origins: tuple[list[str], np.ndarray, np.ndarray] | None = None  # File names; each row's file and record.
     files: Files = field(default_factory=dict)
@@ -52,15 +60,43 @@ class Shard:
 
 @dataclass(frozen=True)
 class Format:
-    shard_size: str
+    name: str
+    default_shard_bytes: int
     # Writes the shard's files, and returns the name of the one that holds the ids.
     write: Callable[[Shard, Iterator[Block]], str]
     # That file's ids, in order, given their type and the tokenizer's folder.
     read: Callable[[Location, np.dtype, Location], list[np.ndarray]]
+    # For each of its trainers. The data has something to train on.
+    instructions: Callable[[PublishedData], list[Instructions]]
     # Files that describe all the shards of a split.
     finish: Callable[[list[Shard]], dict[str, bytes]] = lambda _: {}
+    holds_rows: bool = False  # Packed rows. Otherwise it is a stream of whole documents.
+    is_mapped: bool = False  # Its ids can be read in place, so `TokenDataset` opens it.
     needs_origins: bool = False
+    has_blend: bool = False
+    text_bytes_per_token: int | None = None  # A rough figure, where tokens are spelled out.
+    max_shard_bytes: int | None = None
+    appended_eos: int | None = None  # The id that its trainer adds by itself, and the writer so leaves out.
+    # Why it cannot hold a vocabulary, given each token's id.
+    why_unfit: Callable[[dict[str, int]], str | None] | None = None
+    # Where a shard names its tokenizer: given the folder, the shard and a name, that file and its new content.
+    rename_tokenizer: Callable[[Location, str, str], tuple[str, bytes]] | None = None
+
+    def shard_size(self, wanted: int | str | None) -> int | str:
+        """The size at which to cut: a number of rows, or bytes as in "1000B"."""
+        if isinstance(wanted, int):
+            return wanted
+        size = int(wanted.removesuffix("B")) if wanted else self.default_shard_bytes
+        if self.max_shard_bytes:
+            # A last shard of under half the size joins the one before it.
+            size = min(size, self.max_shard_bytes * 2 // 3)
+        return f"{size}B"
 
 
 def flat_reader(header_bytes: int) -> Callable[[Location, np.dtype, Location], list[np.ndarray]]:
-    return lambda file, id_type, _: [np.frombuffer(file.mapped(), id_type, offset=header_bytes)]
+    def read(file: Location, id_type: np.dtype, _: Location) -> list[np.ndarray]:
+        import numpy as np
+
+        return [np.frombuffer(file.mapped(), id_type, offset=header_bytes)]
+
+    return read

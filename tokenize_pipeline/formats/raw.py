@@ -5,13 +5,18 @@ import io
 import itertools
 from collections.abc import Iterator
 
-from isal import igzip
-
 from tokenize_pipeline.formats.base import Block, Format, Shard, flat_reader
-from tokenize_pipeline.store.arrays import offsets
+from tokenize_pipeline.formats.instructions import ADD_VALIDATION, Instructions, join_files, that_hold, work_name
+from tokenize_pipeline.formats.published import PublishedData
+
+NAME = "raw"
 
 
 def write(shard: Shard, blocks: Iterator[Block]) -> str:
+    from isal import igzip
+
+    from tokenize_pipeline.store.arrays import offsets
+
     shard.write_ids(f"{shard.stem}.npy", blocks)
     assert shard.origins
     names, files, records = shard.origins
@@ -30,5 +35,58 @@ def write(shard: Shard, blocks: Iterator[Block]) -> str:
     return f"{shard.stem}.npy"
 
 
+def instructions(data: PublishedData) -> list[Instructions]:
+    return [_olmo_core(data), _nanogpt(data)]
+
+
+def _olmo_core(data: PublishedData) -> Instructions:
+    packing, length = data.packing, data.packing.sequence_length
+    if (eos := packing.eos or data.tokenizer.eos) is None:
+        return Instructions("OLMo-core", NAME, why_not=["it needs an EOS, so set `tokenizer.eos_token`"])
+    # Given a BOS, it takes only an EOS that this BOS follows for the end of a document.
+    bos_id = packing.bos.id if packing.bos and packing.eos and not packing.suffix else None
+    lines = [
+        "import olmo_core.data as olmo",
+        f"tokenizer = olmo.TokenizerConfig(vocab_size={data.tokenizer.vocab_size}, bos_token_id={bos_id}, "
+        f"eos_token_id={eos.id}, pad_token_id={(data.tokenizer.pad or eos).id}, identifier={data.tokenizer_path!r})",
+        f"common = dict(tokenizer=tokenizer, dtype=olmo.NumpyDatasetDType.{data.tokenizer.id_type}, "
+        f"sequence_length={length}, work_dir='olmo-cache')",
+    ]
+    config = "NumpyFSLDatasetConfig"
+    if length.bit_count() == 1:  # Its packer takes only a power of two.
+        config = "NumpyPackedFSLDatasetConfig"
+        # By default it cuts off a long document's end, and seeks EOS ids in place of reading our table.
+        lines.append("common |= dict(long_doc_strategy=olmo.LongDocStrategy.fragment, use_array_if_local=False)")
+    for variable, folders in {"dataset": data.folders(NAME), "validation": data.validation_folders(NAME)}.items():
+        if paths := [f"{folder.path}/{shard.name}" for folder in folders for shard in folder.shards]:
+            lines.append(f"{variable} = olmo.{config}(paths={paths!r}, **common).build()")
+    # The loader serves only whole batches.
+    rows = max(1, min(8, sum(shard.tokens // length for folder in data.folders(NAME) for shard in folder.shards)))
+    lines.append(f"loader = olmo.NumpyDataLoaderConfig(global_batch_size={rows} * {length}, seed=0).build(dataset)")
+    return Instructions("OLMo-core", NAME, "python", lines)
+
+
+def _nanogpt(data: PublishedData) -> Instructions:
+    length = data.packing.sequence_length
+    splits = {"train": data.folders(NAME), "val": data.validation_folders(NAME)}
+    is_short = any(0 < sum(folder.tokens for folder in folders) <= length for folders in splits.values())
+    reasons = {
+        "it reads only 2-byte ids": data.tokenizer.id_type != "uint16",
+        f"it needs a val.bin, so {ADD_VALIDATION}": not splits["val"],
+        f"a split has no more than {length} tokens, so lower `packing.sequence_length`": is_short,
+    }
+    if why_not := that_hold(reasons):
+        return Instructions("nanoGPT", NAME, why_not=why_not)
+    name = work_name(data)
+    meta = f"dict(vocab_size={data.tokenizer.vocab_size})"
+    lines = [
+        f"mkdir -p data/{name}",
+        *(join_files(folders, ".npy", f"data/{name}/{split}.bin") for split, folders in splits.items()),
+        f"python -c 'import pickle, sys; pickle.dump({meta}, sys.stdout.buffer)' > data/{name}/meta.pkl",
+        f"python train.py --dataset={name} --block_size={length}",
+    ]
+    return Instructions("nanoGPT", NAME, "sh", lines)
+
+
 # nanoGPT reads one file, so a shard holds as much as it is usually given.
-FORMAT = Format("32000000000B", write, flat_reader(0), needs_origins=True)
+FORMAT = Format(NAME, 32_000_000_000, write, flat_reader(0), instructions, is_mapped=True, needs_origins=True)

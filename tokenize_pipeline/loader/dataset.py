@@ -11,10 +11,11 @@ from typing import Any, Literal
 import numpy as np
 
 from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.formats import get_format, get_formats
 from tokenize_pipeline.loader.batches import collate
-from tokenize_pipeline.loader.split import MAPPED_FORMATS, PublishedSplit
+from tokenize_pipeline.loader.split import PublishedSplit
 from tokenize_pipeline.loader.windows import Windows
-from tokenize_pipeline.names import STREAM_FORMATS, TRAIN
+from tokenize_pipeline.names import TRAIN
 from tokenize_pipeline.store.keys import hash_value
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import MANIFEST, Manifest, read_manifest
@@ -153,12 +154,13 @@ def _find_versions(
 
 
 def _open_split(version: Location, manifest: Manifest, split: str, format: str | None, windows: bool) -> PublishedSplit:
-    preferred = (*STREAM_FORMATS, "huggingface") if windows else MAPPED_FORMATS
+    mapped = [one.name for one in get_formats() if one.is_mapped]
+    preferred = sorted(mapped, key=lambda name: windows and get_format(name).holds_rows)
     usable = [name for name in preferred if name in manifest["formats"] and format in (None, name)]
     if not usable:
         raise PipelineError(
             f"{version} holds {', '.join(manifest['formats'])}, but TokenDataset needs "
-            f"{format if format in MAPPED_FORMATS else 'one of ' + ', '.join(MAPPED_FORMATS)}. "
+            f"{format if format in mapped else 'one of ' + ', '.join(mapped)}. "
             "Add it to `output.formats`."
         )
     found = PublishedSplit(version, manifest, split, usable[0])

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from tokenizers import Tokenizer
 
 from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.formats import get_formats
 from tokenize_pipeline.formats.tables import DOCUMENTS, read_rows
 from tokenize_pipeline.loader.split import PublishedSplit
-from tokenize_pipeline.names import ROW_FORMATS, STREAM_FORMATS
 from tokenize_pipeline.store.versions import Versions
 
 
@@ -37,7 +37,7 @@ def decode_rows(versions: Versions, split: str, first: int, count: int) -> Itera
     if split not in manifest["splits"]:
         raise PipelineError(f"{versions.folder} has no split {split!r}. It has {', '.join(manifest['splits'])}.")
     version = versions.folder / manifest["version"]
-    format = next(name for name in (*ROW_FORMATS, *STREAM_FORMATS) if name in manifest["formats"])
+    format = get_formats(manifest["formats"])[0].name
     source = PublishedSplit(version, manifest, split, format)
     if first >= source.row_count:
         raise PipelineError(

@@ -9,14 +9,11 @@ import numpy as np
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.formats import get_format
 from tokenize_pipeline.formats.tables import DOCUMENTS, PIECES, read_numbers
-from tokenize_pipeline.names import ROW_FORMATS, STREAM_FORMATS
 from tokenize_pipeline.packing.layout import Layout
 from tokenize_pipeline.packing.strategies import whole_documents
 from tokenize_pipeline.store.arrays import offsets
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import Manifest
-
-MAPPED_FORMATS = ("huggingface", *STREAM_FORMATS)
 
 
 # Each map holds a file descriptor, and a large corpus has more shards than a process may keep open.
@@ -51,7 +48,7 @@ class PublishedSplit:
         counts = self.manifest["splits"][self.split]
         padded_inside = counts["padding"] and self.packing["strategy"] != "concat"
         changed = counts["overlap"] or counts["dropped"] or padded_inside or self.packing["strategy"] == "best_fit"
-        return self.format not in ROW_FORMATS or not changed
+        return not get_format(self.format).holds_rows or not changed
 
     @functools.cached_property
     def document_bounds(self) -> np.ndarray:
@@ -59,7 +56,7 @@ class PublishedSplit:
 
     @functools.cached_property
     def layout(self) -> Layout:
-        if self.format not in ROW_FORMATS:
+        if not get_format(self.format).holds_rows:
             return whole_documents(np.diff(self.document_bounds))
         rows, *pieces = read_numbers(self.version / self.split / PIECES, "row", "document", "start", "length")
         pad_to = self.packing["sequence_length"] if self.packing["remainder"] == "pad" else 0

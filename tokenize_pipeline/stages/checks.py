@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.names import PACKED_SHARDS, ROW_FORMATS, TOKENIZED_DOCUMENTS
+from tokenize_pipeline.formats import get_format
+from tokenize_pipeline.names import PACKED_SHARDS, TOKENIZED_DOCUMENTS
 from tokenize_pipeline.store.manifests import Manifest
 
 
@@ -35,7 +36,7 @@ def tokens_add_up(facts: Manifest) -> str | None:
     for name, split in facts["splits"].items():
         for format, shards in split["formats"].items():
             found = sum(shard["tokens"] for shard in shards)
-            found += split["dropped"] - split["padding"] - split["overlap"] if format in ROW_FORMATS else 0
+            found += split["dropped"] - split["padding"] - split["overlap"] if get_format(format).holds_rows else 0
             if found != split["tokens"]:
                 return f"{split['tokens']} tokens came into {name}, but {format} accounts for {found}"
     return None

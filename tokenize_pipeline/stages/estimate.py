@@ -4,7 +4,8 @@ import functools
 import shutil
 from pathlib import Path
 
-from tokenize_pipeline.names import PACKED_SHARDS, ROW_FORMATS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS
+from tokenize_pipeline.formats import get_formats
+from tokenize_pipeline.names import PACKED_SHARDS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS
 from tokenize_pipeline.stages.changes import published
 from tokenize_pipeline.stages.context import Context
 from tokenize_pipeline.stages.plan import Plan
@@ -13,7 +14,6 @@ from tokenize_pipeline.store.manifests import Manifest
 
 # Until a language has been built once. It errs high: English prose takes about half of this.
 _TOKENS_PER_BYTE = 0.45
-_FAIRSEQ_BYTES_PER_TOKEN = 6
 
 
 def estimate(context: Context, plan: Plan) -> dict[str, int | None]:
@@ -36,9 +36,9 @@ def estimate(context: Context, plan: Plan) -> dict[str, int | None]:
             cache += sum(sizes[slot] for slot in missing) * tokens_per_byte * width
         if PACKED_SHARDS in step.stale:
             overlap = config.packing.sequence_length / (config.packing.stride or config.packing.sequence_length)
-            for name in config.output.formats:
-                token_bytes = _FAIRSEQ_BYTES_PER_TOKEN if name == "fairseq" else width
-                output += total * tokens_per_byte * token_bytes * (overlap if name in ROW_FORMATS else 1)
+            for format in get_formats(config.output.formats):
+                token_bytes = format.text_bytes_per_token or width
+                output += total * tokens_per_byte * token_bytes * (overlap if format.holds_rows else 1)
     return {
         "files_to_tokenize": len(files),
         "cache_bytes": int(cache + min(sample, config.sample.max_bytes or sample)),

@@ -4,6 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tokenize_pipeline.errors import PipelineError, attempt
+from tokenize_pipeline.formats.keys import key_inputs
 from tokenize_pipeline.names import PACKED_SHARDS
 from tokenize_pipeline.quantities import first_few
 from tokenize_pipeline.stages.blend import update_blend
@@ -12,6 +13,7 @@ from tokenize_pipeline.stages.context import Context, Outcome, Outcomes, failure
 from tokenize_pipeline.stages.settings import settings_by_asset
 from tokenize_pipeline.stages.tokenized_documents import input_changes
 from tokenize_pipeline.stages.tokenizer_choice import kept_places
+from tokenize_pipeline.stages.trained_tokenizer import document_eos
 from tokenize_pipeline.store.keys import make_key
 from tokenize_pipeline.store.manifests import Manifest, damaged_files, update_manifest
 from tokenize_pipeline.store.tokenizer_folders import copy_folder, read_folder
@@ -23,8 +25,11 @@ _LANGUAGES_AT_ONCE = 4
 
 def shards_key(context: Context, documents_key: str, record: Manifest) -> str:
     settings = settings_by_asset(context.config)[PACKED_SHARDS]
-    if "nanotron" in context.config.output.formats:  # Its metadata holds the tokenizer's absolute path.
-        settings["path"] = str(context.project.output)
+    output, eos = context.config.output, document_eos(context, record)
+    root = None if output.tokenizer_name else str(context.project.output)
+    settings |= key_inputs(output.formats, output.shard_size, eos[1] if eos else None, root)
+    if eos and eos[0] != record["roles"]["eos_token"]:
+        settings["end_of_text"] = eos[0]
     return make_key(PACKED_SHARDS, documents=documents_key, tokenizer=record["key"], settings=settings)
 
 
@@ -43,7 +48,7 @@ def why_pack(context: Context, language: str, key: str | None, record: Manifest 
         faults = damaged_files(context.project.output / language / before["version"], before["files"], False)
         return first_few([f"{name} {fault}" for name, fault in faults.items()])
     reasons = input_changes(context, language, before, record) + changes(context, language)[PACKED_SHARDS]
-    return "; ".join(reasons) or "the tokenizer's files or the output's path changed"
+    return "; ".join(reasons) or "the tokenizer's files, the output's path or this package changed"
 
 
 def packed_shards(context: Context, tokenizers: Outcomes, documents: Outcomes) -> Outcomes:

@@ -13,6 +13,9 @@ def settings_by_asset(config: Config) -> dict[str, dict[str, Any]]:
     parse_special_tokens = tokenizer.pop("parse_special_tokens")
     if not config.tokenizer.load:
         tokenizer["train"] = config.tokenizer.training.model_dump(mode="json", exclude={"freeze"})
+    output = {name: dump["output"][name] for name in ("formats", "shard_size")}
+    if config.output.tokenizer_name:  # At its default it changes no key.
+        output["tokenizer_name"] = config.output.tokenizer_name
     return {
         RAW_CORPUS: {name: dump[name] for name in ("sources", "on_bad_record")},
         SAMPLED_CORPUS: {name: dump[name] for name in ("sample", "splits")},
@@ -21,6 +24,6 @@ def settings_by_asset(config: Config) -> dict[str, dict[str, Any]]:
         PACKED_SHARDS: {
             "splits": dump["splits"],
             "packing": dump["packing"],
-            "output": {name: dump["output"][name] for name in ("formats", "shard_size")},
+            "output": output,
         },
     }

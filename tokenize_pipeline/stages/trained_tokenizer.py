@@ -6,6 +6,7 @@ from tokenize_pipeline.names import REFERENCE_ENGINE
 from tokenize_pipeline.stages.context import Context, Outcome, Outcomes
 from tokenize_pipeline.stages.tokenizer_choice import choose_tokenizer, kept_places
 from tokenize_pipeline.store.manifests import Manifest, read_manifest, update_manifest
+from tokenize_pipeline.tokenizer.end_of_text import end_of_text
 
 
 def trained_tokenizer(context: Context) -> Outcomes:
@@ -41,6 +42,17 @@ def adds_bos(config: Config, record: Manifest) -> bool:
     return record["template_adds_bos"] if config.packing.add_bos == "auto" else bool(config.packing.add_bos)
 
 
+def document_eos(context: Context, record: Manifest) -> tuple[str, int] | None:
+    """The EOS to write after each document, and its id. One that the config names is taken as it is."""
+    if not context.config.packing.add_eos or "eos_token" not in record["roles"]:
+        return None
+    own = record["roles"]["eos_token"], record["role_ids"]["eos_token"]
+    if context.config.tokenizer.eos_token:
+        return own
+    file = context.project.tokenizers / record["key"] / "tokenizer.json"
+    return end_of_text(own[0], record["extras"].get("chat_template"), file.read) or own
+
+
 def check_fit(config: Config, record: Manifest) -> None:
     """Refuse, before any text is encoded, a tokenizer that the packing or the formats cannot use."""
     wanted = {
@@ -54,8 +66,9 @@ def check_fit(config: Config, record: Manifest) -> None:
                 f"The packing needs a {role.removesuffix('_token').upper()} token, but the tokenizer names none. "
                 f"Set `tokenizer.{role}` (a new token also goes in `tokenizer.special_tokens`), or {otherwise}."
             )
-    if "fairseq" in config.output.formats and record["unfit_for_fairseq"]:
-        raise PipelineError(
-            f"The format fairseq cannot hold this vocabulary: {record['unfit_for_fairseq']}. "
-            "Use another tokenizer, or another of `output.formats`."
-        )
+    for name in config.output.formats:
+        if reason := record.get(f"unfit_for_{name}"):
+            raise PipelineError(
+                f"The format {name} cannot hold this vocabulary: {reason}. "
+                "Use another tokenizer, or another of `output.formats`."
+            )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tokenizers import Tokenizer
 
 from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.formats import get_formats
 from tokenize_pipeline.names import REFERENCE_ENGINE
 from tokenize_pipeline.store.keys import checksum, hash_value
 from tokenize_pipeline.store.location import Location
@@ -75,8 +76,6 @@ def save(vocabulary: Vocabulary, settings: "Settings", shelf: Location, content:
 
 
 def describe(vocabulary: Vocabulary) -> Manifest:
-    from tokenize_pipeline.formats.fairseq import why_unfit
-
     spec, tokens = vocabulary.spec, vocabulary.tokenizer.get_vocab()
     if not tokens or max(tokens.values()) >= 2**31:
         raise PipelineError("The tokenizer has no tokens, or an id that no format can hold. Check its files.")
@@ -88,7 +87,7 @@ def describe(vocabulary: Vocabulary) -> Manifest:
         "role_ids": vocabulary.role_ids(),
         "template_adds_bos": "bos_token" in template_roles(vocabulary.tokenizer),
         "lossless": is_lossless(spec, tokens),
-        "unfit_for_fairseq": why_unfit(tokens),
+        **{f"unfit_for_{one.name}": one.why_unfit(tokens) for one in get_formats() if one.why_unfit},
         # Without, and with, `parse_special_tokens`.
         "engines": [choose_engine(spec, False), choose_engine(spec, True)],
     }

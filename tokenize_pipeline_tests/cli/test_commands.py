@@ -30,19 +30,6 @@ def test_json_describes_the_output_and_the_work(lab):
     assert not any(second["work"].values())
 
 
-def test_the_closing_lines_load_the_output(lab):
-    lab.write("raw/en/a.jsonl", SAMPLE["en"])
-    printed = lab.set(output={"formats": ["huggingface", "parquet"]}).cli("run").stdout
-    assert "Engine: fastokens" in printed
-    blocks = printed.split("\nTo train on ")[1:]
-    assert len(blocks) == 2
-    for block in blocks:
-        names = {}
-        exec("\n".join(line.strip() for line in block.splitlines()[1:]), names)
-        assert names["rows"]["input_ids"][:] == lab.rows()
-        assert names["tokenizer"].eos_token_id == 2
-
-
 def test_a_terminal_gets_progress_bars(lab):
     lab.write("raw/en/a.jsonl", prose(2000))
     leader, follower = pty.openpty()

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import itertools
 import json
 import struct
 
@@ -12,6 +13,11 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoTokenizer
 
 from tokenize_pipeline import PipelineError
+from tokenize_pipeline.formats import get_format
+from tokenize_pipeline.formats.base import Shard
+from tokenize_pipeline.formats.keys import key_inputs
+from tokenize_pipeline.packing.shards import shard_bounds
+from tokenize_pipeline.store.location import Location
 from tokenize_pipeline_tests.lab import SAMPLE, prose
 
 FORMATS = ["huggingface", "parquet", "fairseq", "megatron", "nanotron", "llmc", "raw"]
@@ -61,7 +67,7 @@ def test_every_format_holds_the_same_ids_at_the_right_width(lab, case):
     entries = [line.split(" ") for line in (folder / "fairseq/dict.txt").read_text().splitlines()]
     ids = {token: n for n, token in enumerate(["<s>", "<pad>", "</s>", "<unk>", *(token for token, _ in entries)])}
     lines = (folder / "fairseq/shard_00000.txt").read_text().splitlines()
-    assert [[ids[token] for token in line.split()] for line in lines] == rows["input_ids"]
+    assert [[ids[token] for token in line.split()] for line in lines] == CASES[case]
     assert sum(int(count) for _, count in entries) == 5
 
 
@@ -74,6 +80,54 @@ def test_fairseq_refuses_a_vocabulary_it_would_renumber_before_any_work(training
     with pytest.raises(PipelineError, match=message):
         training_lab.set(tokenizer=tokenizer, output={"formats": ["fairseq"]}).build()
     assert not (training_lab.root / ".tokenize/samples").exists()
+
+
+@pytest.mark.parametrize(
+    ("packing", "lines"),
+    [
+        ({"strategy": "concat"}, ["t4 t5 t6 t7", "t8 t9"]),
+        ({"strategy": "documents"}, ["t4 t5 t6 t7", "t8 t9"]),
+        ({"strategy": "chunk"}, ["t4 t5 t6 t7", "", "t8 t9", ""]),
+        ({"strategy": "best_fit"}, ["t4 t5 t6 t7", "t8 t9 </s>"]),
+        ({"strategy": "concat", "add_eos": False}, ["t4 t5 t6 t7", "t8 t9"]),
+    ],
+    ids=str,
+)
+def test_fairseq_lines_leave_out_the_eos_that_fairseq_appends(lab, packing, lines):
+    folder = build_words(lab.set(packing=packing), [[4, 5, 6, 7], [8, 9]])
+    file = folder / "fairseq/shard_00000.txt"
+    assert [" ".join(line.split()) for line in file.read_text().splitlines()] == lines
+    [ids] = get_format("fairseq").read(Location(str(file)), np.dtype("<u2"), Location(str(lab.current() / "tokenizer")))
+    assert ids.tolist() == list(itertools.chain(*lab.rows()))
+
+
+@pytest.mark.parametrize("wanted", ["4000000000B", "2000000000B", "1500000000B"])
+def test_no_llmc_shard_is_above_2_gb(wanted):
+    for megabytes in range(1000, 9000, 37):
+        cuts = shard_bounds(np.full(megabytes, 1_000_000), get_format("llmc").shard_size(wanted))
+        assert max(np.diff(cuts)) * 1_000_000 + 1024 <= 2_000_000_000
+
+
+def test_a_count_of_documents_that_makes_an_llmc_shard_too_large_is_refused(tmp_path):
+    folder = Location(str(tmp_path))
+    with pytest.raises(PipelineError, match="above 2 GB"):
+        get_format("llmc").write(Shard(folder, 0, 1, np.dtype("<u2"), np.full(1000, 1_000_000), folder), iter(()))
+
+
+@pytest.mark.parametrize(
+    ("format", "shard_size", "eos_id", "expected"),
+    [
+        ("megatron", "4000000000B", 2, []),
+        ("llmc", "1000000000B", 2, []),
+        ("llmc", 100_000, 2, []),
+        ("llmc", "4000000000B", 2, ["llmc_shard_size"]),
+        ("fairseq", None, None, []),
+        ("fairseq", None, 2, ["fairseq_appends_eos"]),
+        ("nanotron", None, 2, ["path"]),
+    ],
+)
+def test_a_format_adds_to_the_key_only_what_shapes_its_bytes(format, shard_size, eos_id, expected):
+    assert list(key_inputs([format], shard_size, eos_id, "/out")) == expected
 
 
 def test_the_fingerprint_follows_the_content_over_many_shards(lab):
@@ -102,7 +156,9 @@ def test_the_megatron_blend(lab, blend):
     en, ru = (lab.manifest(language)["splits"]["train"]["tokens"] for language in shares)
     ratio = 1 / 3 if "weights" in blend else (en / ru) ** (1 / blend.get("temperature", 1))
     assert (shares["en"] / shares["ru"], sum(shares.values())) == pytest.approx((ratio, 1))
-    assert len(found["train"]) > 6 and "/validation/" in found["valid"][1] and found["test"] is None
+    assert (
+        len(found["train"]) > 6 and all("/validation/" in prefix for prefix in found["valid"]) and found["test"] is None
+    )
 
 
 def test_there_is_no_blend_of_two_vocabularies(training_lab):

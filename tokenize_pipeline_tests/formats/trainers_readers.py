@@ -1,4 +1,4 @@
-"""Prints what a trainer's own reader finds. It runs in the trainers' environment, which lacks our package."""
+"""Prints what a trainer's own reader finds. It runs in the trainers' environment."""
 
 import glob
 import json

@@ -13,7 +13,6 @@ from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.formats import get_format
 from tokenize_pipeline.formats.base import Files, Shard
 from tokenize_pipeline.formats.tables import DOCUMENTS, PIECES, write_table
-from tokenize_pipeline.names import ROW_FORMATS
 from tokenize_pipeline.packing.layout import Layout
 from tokenize_pipeline.packing.shards import shard_bounds
 from tokenize_pipeline.packing.strategies import pack, whole_documents
@@ -55,9 +54,9 @@ class SplitWriter:
         # Sending a table to a worker would take as long as writing it, and Arrow leaves Python's lock free.
         with ThreadPoolExecutor(1) as aside:
             tables = {DOCUMENTS: aside.submit(self._write_documents_table)}
-            if streams := [name for name in config.output.formats if name not in ROW_FORMATS]:
+            if streams := [name for name in config.output.formats if not get_format(name).holds_rows]:
                 facts["formats"] |= self._write_formats(streams, whole_documents(self.lengths))
-            if rows := [name for name in config.output.formats if name in ROW_FORMATS]:
+            if rows := [name for name in config.output.formats if get_format(name).holds_rows]:
                 layout = pack(self.lengths, config.packing, self._segment_ends())
                 tables[PIECES] = aside.submit(self._write_pieces_table, layout)
                 facts |= _row_counts(layout, config.packing.sequence_length)
@@ -132,13 +131,16 @@ class SplitWriter:
     def _tasks(self, name: str, layout: Layout, pieces: FramedPieces) -> Iterator[ShardTask]:
         config, format = self.context.config, get_format(name)
         row_lengths = np.maximum(layout.filled, layout.pad_to)
-        cuts = shard_bounds(row_lengths * self.id_type.itemsize, config.output.shard_size or format.shard_size)
+        cuts = shard_bounds(row_lengths * self.id_type.itemsize, format.shard_size(config.output.shard_size))
         for number, (first, last) in enumerate(itertools.pairwise(cuts)):
             shard = Shard(
                 self.folder / name, number, len(cuts) - 1, self.id_type, row_lengths[first:last], self.tokenizer
             )
+            shard.tokenizer_name = config.output.tokenizer_name
+            shard.eos_id = self.frame.after[0] if config.packing.add_eos else None
+            shard.is_continuous = config.packing.strategy in ("concat", "documents")
             documents = layout.documents[first : last + 1]  # Used only where each row is one piece.
-            if name in ROW_FORMATS and config.packing.strategy not in ("concat", "best_fit"):
+            if format.holds_rows and config.packing.strategy not in ("concat", "best_fit"):
                 shard.ends_document = np.diff(documents, append=-1)[: last - first] != 0
             if format.needs_origins:
                 documents = documents[: last - first]

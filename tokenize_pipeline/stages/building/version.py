@@ -15,7 +15,7 @@ from tokenize_pipeline.stages.changes import SOURCES
 from tokenize_pipeline.stages.checks import enforce
 from tokenize_pipeline.stages.context import Context
 from tokenize_pipeline.stages.settings import settings_by_asset
-from tokenize_pipeline.stages.trained_tokenizer import adds_bos
+from tokenize_pipeline.stages.trained_tokenizer import adds_bos, document_eos
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import Manifest, dump_manifest
 from tokenize_pipeline.store.parts import id_type
@@ -99,12 +99,15 @@ def _write(
     counts = read | {"tokens": tokens, "duplicates": int((~kept).sum()), "rejected": len(index.rejected)}
     counts |= {name: sum(split[name] for split in splits.values()) for name in ("documents", *ROW_COUNTS)}
     counts["text_tokens"] = read["tokens"]
-    return {"frame": {"before": frame.before, "after": frame.after}, "counts": counts, "splits": splits, "files": files}
+    written: Manifest = {"before": frame.before, "after": frame.after}
+    if (eos := document_eos(context, record)) and eos[0] != record["roles"]["eos_token"]:
+        written["end_of_text"] = eos[0]
+    return {"frame": written, "counts": counts, "splits": splits, "files": files}
 
 
 def _frame(context: Context, record: Manifest) -> Frame:
     config, ids = context.config, record["role_ids"]
-    after = [ids["eos_token"]] if config.packing.add_eos else []
+    after = [eos[1]] if (eos := document_eos(context, record)) else []
     if config.packing.suffix:
         text = (context.project.tokenizers / record["key"] / "tokenizer.json").read()
         reference = open_reference(text, config.tokenizer.parse_special_tokens)
