@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# The trainers' packages pin other versions than ours, so they get an environment of their own.
+# The trainers' packages hold some of ours to older versions, so they get an environment of their own.
 TRAINERS := .venv-trainers
 
 .PHONY: sample test lint test-wheel test-trainers test-faults benchmark
@@ -20,7 +20,7 @@ test-wheel: .venv/.installed-test
 	$(BIN)/pytest -m wheel
 
 test-trainers: .venv/.installed-test $(TRAINERS)/.installed
-	$(BIN)/pytest -m trainers
+	$(BIN)/pytest -n 2 -m trainers
 
 test-faults: .venv/.installed-test
 	$(BIN)/pytest -n 2 -k "kill_at_any_moment or fuzzing" --kills=100 --fuzz-rounds=10000
@@ -38,7 +38,7 @@ benchmark: .venv/.installed
 	$(BIN)/pip install --quiet --editable ".[test]"
 	touch $@ .venv/.installed
 
-$(TRAINERS)/.installed: Makefile
+$(TRAINERS)/.installed: Makefile pyproject.toml
 	$(PYTHON) -m venv $(TRAINERS)
-	$(TRAINERS)/bin/pip install --quiet torch==2.13.0 megatron-core==0.16.1 datatrove==0.10.1 ai2-olmo-core==3.0.0
+	$(TRAINERS)/bin/pip install --quiet --editable . torch==2.13.0 megatron-core==0.16.1 datatrove==0.10.1 ai2-olmo-core==3.0.0
 	touch $@

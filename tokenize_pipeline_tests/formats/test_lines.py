@@ -6,6 +6,7 @@ import json
 import os
 import pickletools
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -75,6 +76,15 @@ def with_shards_of(tokens, data):
 
 def test_each_format_is_named_as_its_module():
     assert tuple(format.name for format in get_formats()) == FORMAT_NAMES
+
+
+def test_a_run_with_nothing_to_do_prints_every_format_s_lines_without_heavy_imports(project):
+    project.build()
+    command = [sys.executable, "-X", "importtime", "-m", "tokenize_pipeline", "run"]
+    done = subprocess.run(command, cwd=project.root, capture_output=True, text=True, check=True)
+    assert "Nothing changed." in done.stdout and len(blocks(done.stdout)) == 8
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "orjson" in imported and not imported & {"numpy", "pyarrow", "tokenizers", "isal", "dagster"}
 
 
 def test_nanogpt_gets_both_splits_and_the_size_of_the_vocabulary(project, closing, tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tokenize_pipeline import TokenDataset, load_config, run
+from tokenize_pipeline import MixtureSampler, TokenDataset, load_config, run
 from tokenize_pipeline.stages.verification import verify
 
 
@@ -30,3 +30,10 @@ def test_its_tokenizer_is_kept_for_new_data(project):
     result = run(project, keep_tokenizer=True)
     assert (result.work["tokenizers_trained"], result.languages["en"]["documents"]) == (0, 4)
     assert TokenDataset(project / "published").tokenizer.get_vocab() == before
+
+
+def test_a_sampler_state_from_version_0_1_resumes(project):
+    identity = {"data": "eea2658497e8ccd6bd64c5bce6cb7f33", "order": "cf20c806a99b1aac011cc9ddfe4d568e"}
+    sampler = MixtureSampler(TokenDataset(project / "published"), num_samples=7, seed=3)
+    sampler.load_state_dict(identity | {"epoch": 1, "position": 3})
+    assert [list(sampler), list(sampler)] == [[2, 0, 1, 3], [0, 2, 1, 0, 3, 2, 1]]
