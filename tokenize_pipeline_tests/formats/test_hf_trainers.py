@@ -72,6 +72,7 @@ def test_rows_longer_than_trl_would_keep_and_a_pad_token_that_is_the_eos(lab):
     assert len(data[0]["input_ids"]) == 1100
     for lines in found.values():
         assert check_training(lines, data) == []
+    check_training(found[TRAINER, "huggingface"].replace("**shape)", "**shape, attn_implementation='eager')"), data)
 
 
 def test_padded_rows_with_validation_in_a_folder_with_an_odd_name(lab):

@@ -185,6 +185,15 @@ def test_wide_ids_go_only_to_the_model_that_they_belong_to(gpt2):
     assert "train_llama3.py" in command and "--overfit_single_batch 0" in command and "--input_val_bin" in command
 
 
+def test_a_trainer_that_would_misread_the_padding_or_the_ids_gets_no_lines(project):
+    [data] = describe_output(project.set(packing={"remainder": "pad"}).build())
+    assert "append EOS to our padding" in of("fairseq", data).why_not[0]
+    odd = dataclasses.replace(data, tokenizer=dataclasses.replace(data.tokenizer, has_gaps=True, eos=None, pad=None))
+    assert "have gaps" in of("Megatron", odd).why_not[0] and "pad token" in of("TRL", odd).why_not[0]
+    gaps, eos = of("nanotron", odd).why_not
+    assert "have gaps" in gaps and "set `tokenizer.eos_token` to '</s>'" in eos
+
+
 def test_plain_documents_end_with_the_end_of_text_and_not_of_a_turn(lab, closing):
     lab.write("raw/en/a.jsonl", ["one", "two"])
     printed = closing(lab.set(tokenizer={"load": "HuggingFaceTB/SmolLM2-135M-Instruct"}))

@@ -17,7 +17,7 @@ HUB = {
     GPT2: ("fastokens", [], [50256], 50256),
     "FacebookAI/roberta-base": ("fastokens", [0], [2], 0),
     "EleutherAI/pythia-70m": ("fastokens", [], [0], 0),
-    "HuggingFaceTB/SmolLM2-135M-Instruct": ("fastokens", [], [2], 1),
+    "HuggingFaceTB/SmolLM2-135M-Instruct": ("fastokens", [], [0], 1),
     "google-bert/bert-base-multilingual-cased": ("tokenizers by word", [101], [102], 101),
     "FacebookAI/xlm-roberta-base": ("tokenizers by word", [0], [2], 0),
     "google-t5/t5-small": ("tokenizers by word", [], [1], None),
