@@ -4,6 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tokenize_pipeline.commands.run import RunFailed, RunResult, run
+    from tokenize_pipeline.commands.status import status
     from tokenize_pipeline.config import Config, load_config
     from tokenize_pipeline.errors import PipelineError
     from tokenize_pipeline.loader.batches import collate
@@ -11,7 +13,6 @@ if TYPE_CHECKING:
     from tokenize_pipeline.loader.sampler import MixtureSampler
     from tokenize_pipeline.orchestration.component import TokenizePipelineComponent
     from tokenize_pipeline.orchestration.factory import build_definitions
-    from tokenize_pipeline.running import RunFailed, RunResult, run, status
 
 __all__ = [
     "Config",
@@ -37,7 +38,8 @@ _MODULES = {
     "loader.sampler": ("MixtureSampler",),
     "orchestration.component": ("TokenizePipelineComponent",),
     "orchestration.factory": ("build_definitions",),
-    "running": ("RunFailed", "RunResult", "run", "status"),
+    "commands.run": ("RunFailed", "RunResult", "run"),
+    "commands.status": ("status",),
 }
 
 

@@ -14,9 +14,15 @@ import pyarrow.parquet as pq
 import yaml
 from tokenizers import Tokenizer
 
-from tokenize_pipeline import PipelineError, load_config, run
-from tokenize_pipeline.stages.build import Build
-from tokenize_pipeline.stages.context import Context, Request, assets_of
+from tokenize_pipeline import RunFailed, load_config, run
+from tokenize_pipeline.commands.gc import collect_garbage
+from tokenize_pipeline.commands.requests import make_request
+from tokenize_pipeline.commands.run import summarize
+from tokenize_pipeline.commands.verify import verify
+from tokenize_pipeline.progress import Progress
+from tokenize_pipeline.publishing.snapshots import DataSet
+from tokenize_pipeline.steps.graph import open_graph
+from tokenize_pipeline.steps.project import Project
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "tokenize_pipeline"]
@@ -79,14 +85,27 @@ class Lab:
     def run(self, **options):
         return run(self.config, **options)
 
-    def build(self, **request):
-        """The stages without Dagster's second of bookkeeping. Returns the run's context."""
+    def build(self, languages=None, until=None, force=None, keep_tokenizer=False, retrain=False, allow_shrink=False):
+        """As `run`, without Dagster's second of bookkeeping."""
         config = self.config
-        with Build(Context(config, Request(assets=assets_of(config), **request))) as build:
-            outcomes = [outcome for asset in assets_of(config) for outcome in build.asset(asset).values()]
-        if error := next((outcome.error for outcome in outcomes if outcome.error), None):
-            raise PipelineError(error)
-        return build.context
+        request = make_request(config, languages, until, force, keep_tokenizer, retrain, allow_shrink)
+        with open_graph(config, request) as graph:
+            for step in request.steps:
+                graph.build(step)
+            result = summarize(graph, None)
+        if result.errors:
+            raise RunFailed(result)
+        return result
+
+    def gc(self, old_versions=False, keep=0, dry_run=False):
+        return collect_garbage(self.config, old_versions, keep, dry_run, Progress())
+
+    @property
+    def published(self):
+        return DataSet(Project(self.config).output)
+
+    def faults(self, **options):
+        return [verdict.faults for verdict in verify(self.published, **options)]
 
     def cli(self, *arguments, code=0):
         self.set()

@@ -1,6 +1,7 @@
 """The import direction, and the docs' truth to the code."""
 
 import ast
+import graphlib
 import re
 import shutil
 import subprocess
@@ -18,25 +19,48 @@ PACKAGE = ROOT / "tokenize_pipeline"
 DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+MODULES = {
+    ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("__*.py"))
+}
+
+
 def imports(file):
+    """Wherever they stand, inside functions too."""
     for node in ast.walk(ast.parse(file.read_text())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+            yield from (name if name in MODULES else node.module for name in names)
 
 
-def test_imports_point_one_way_and_only_orchestration_knows_dagster():
+def test_imports_point_one_way():
     table = (ROOT / "docs/architecture.md").read_text().partition("| In `tokenize_pipeline/`")[2].partition("\n\n")[0]
     layers = [re.findall(r"`(\w+)/?`", row.split("|")[1]) for row in table.splitlines()[2:]]
     rank = {name: number for number, names in enumerate(layers) for name in names}
-    for file in set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("__*.py")):
-        own = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for name in imports(file):
-            package, _, rest = name.partition(".")
-            assert package != "dagster" or own == "orchestration", file
-            if package == "tokenize_pipeline" and (other := rest.partition(".")[0]) != own:
-                assert rank[other] < rank[own], f"{file} imports {name}"
+    for module, file in MODULES.items():
+        for name in set(imports(file)) & set(MODULES):
+            own, other = module.split(".")[1], name.split(".")[1]
+            assert own == other or rank[other] < rank[own], f"{module} imports {name}"
+
+
+@pytest.mark.parametrize("depth", [3, 9], ids=["folders", "modules"])
+def test_there_is_no_circle_of_imports(depth):
+    def unit(module):
+        return ".".join(module.split(".")[:depth])
+
+    needs = {}
+    for module, file in MODULES.items():
+        needs.setdefault(unit(module), set()).update({unit(n) for n in imports(file) if n in MODULES} - {unit(module)})
+    graphlib.TopologicalSorter(needs).prepare()
+
+
+def test_only_orchestration_knows_dagster_and_only_one_module_its_internals():
+    users = {module: [n for n in imports(file) if n.split(".")[0] == "dagster"] for module, file in MODULES.items()}
+    assert {module.split(".")[1] for module, names in users.items() if names} == {"orchestration"}
+    private = [module for module, names in users.items() if any("._" in name for name in names)]
+    assert private == ["tokenize_pipeline.orchestration.internals"]
 
 
 def test_the_table_of_settings_is_true_to_the_models():

@@ -12,12 +12,12 @@ from typer import Argument, Option
 from tokenize_pipeline.cli.process import set_up_process
 from tokenize_pipeline.cli.terminal import Reporter, print_json, say, warn
 from tokenize_pipeline.errors import PipelineError, explain
-from tokenize_pipeline.interrupts import deferred_interrupts
 from tokenize_pipeline.names import ASSETS, TRAIN
 from tokenize_pipeline.quantities import counted, first_few, human_bytes
 
 if TYPE_CHECKING:
     from tokenize_pipeline.config import Config
+    from tokenize_pipeline.publishing.snapshots import DataSet
 
 app = typer.Typer(
     help="Raw text to training shards for language models. Only what changed is built again.",
@@ -34,7 +34,10 @@ ConfigPath = Annotated[
 Languages = Annotated[list[str] | None, Option("--language", "-l", metavar="L", help="Only this language. Repeatable.")]
 Overrides = Annotated[list[str] | None, Option("--set", metavar="A.B=V", help="Change a setting. Repeatable.")]
 Until = Annotated[str | None, Option(metavar="ASSET", help=f"Stop after one of: {', '.join(ASSETS)}.")]
-Keep = Annotated[bool, Option("--keep-tokenizer", help="Do not retrain the tokenizer for new data.")]
+Keep = Annotated[bool, Option("--keep-tokenizer", help="Keep the vocabulary, even if the corpus has outgrown it.")]
+Retrain = Annotated[bool, Option("--retrain", help="Train the tokenizer anew, and move every language to it.")]
+AllowShrink = Annotated[bool, Option("--allow-shrink", help="Publish although much of a language's input is gone.")]
+Published = Annotated[str | None, Argument(metavar="[CONFIG|DIR]", help="A config, or an output folder.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
 InputPath = Annotated[str | None, Option("--input", metavar="PATH", help="Read this, with no config file.")]
 TokenizerName = Annotated[
@@ -67,6 +70,8 @@ def run(
         list[str] | None, Option(metavar="ASSET", help="Build it even if it is cached. Repeatable.")
     ] = None,
     keep_tokenizer: Keep = False,
+    retrain: Retrain = False,
+    allow_shrink: AllowShrink = False,
     workers: Annotated[int | None, Option(metavar="N", help="Default: all usable cores.")] = None,
     overrides: Overrides = None,
     data: InputPath = None,
@@ -74,16 +79,17 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Build what is stale."""
-    with deferred_interrupts():
-        from tokenize_pipeline import running
-        from tokenize_pipeline.cli.summaries import print_run
+    from tokenize_pipeline.cli.summaries import print_run
+    from tokenize_pipeline.commands import run as command
 
-        loaded, failed = _config(config, overrides, data, tokenizer), None
+    loaded, failed = _config(config, overrides, data, tokenizer), None
+    options: dict[str, Any] = {"keep_tokenizer": keep_tokenizer, "retrain": retrain, "allow_shrink": allow_shrink}
     with contextlib.closing(Reporter()) as progress:
         try:
-            options: dict[str, Any] = {"languages": language, "until": until, "keep_tokenizer": keep_tokenizer}
-            result = running.run(loaded, force=force, workers=workers, progress=progress, **options)
-        except running.RunFailed as error:
+            result = command.run(
+                loaded, languages=language, until=until, force=force, workers=workers, progress=progress, **options
+            )
+        except command.RunFailed as error:
             result, failed = error.result, error
     if as_json:
         print_json(result.as_dict())
@@ -99,20 +105,21 @@ def status(
     language: Languages = None,
     until: Until = None,
     keep_tokenizer: Keep = False,
+    retrain: Retrain = False,
+    allow_shrink: AllowShrink = False,
     overrides: Overrides = None,
     data: InputPath = None,
     tokenizer: TokenizerName = None,
     as_json: Json = False,
 ) -> None:
     """Say what a run would do and why. Builds nothing."""
-    from tokenize_pipeline import running
     from tokenize_pipeline.cli.summaries import print_status
+    from tokenize_pipeline.commands import status as command
 
     loaded = _config(config, overrides, data, tokenizer)
+    options: dict[str, Any] = {"keep_tokenizer": keep_tokenizer, "retrain": retrain, "allow_shrink": allow_shrink}
     with contextlib.closing(Reporter()) as progress:
-        found = running.status(
-            loaded, languages=language, until=until, keep_tokenizer=keep_tokenizer, progress=progress
-        )
+        found = command.status(loaded, languages=language, until=until, progress=progress, **options)
     (print_json if as_json else print_status)(found)
     if any(step["error"] for step in found["languages"].values()):
         raise typer.Exit(1)
@@ -150,17 +157,17 @@ def init(
 
 @app.command()
 def verify(
-    config: ConfigPath = None,
+    config: Published = None,
     language: Languages = None,
     all_versions: Annotated[bool, Option("--all-versions", help="Old versions too.")] = False,
     overrides: Overrides = None,
 ) -> None:
     """Check published files against their manifests."""
     from tokenize_pipeline.cli.summaries import print_verdicts
-    from tokenize_pipeline.stages import verification
+    from tokenize_pipeline.commands import verify as command
 
-    loaded = _published_config(config, overrides)
-    verdicts = verification.verify(loaded, language or (), all_versions)
+    published, loaded = _published(config, overrides)
+    verdicts = command.verify(published, language or (), all_versions)
     print_verdicts(loaded, verdicts)
     if any(verdict.faults for verdict in verdicts):
         raise typer.Exit(1)
@@ -168,7 +175,7 @@ def verify(
 
 @app.command()
 def show(
-    config: ConfigPath = None,
+    config: Published = None,
     language: Languages = None,
     split: Annotated[str, Option(help="The split to show.")] = TRAIN,
     row: Annotated[int, Option(min=0, help="The first row to show, from 0.")] = 0,
@@ -177,15 +184,13 @@ def show(
     overrides: Overrides = None,
 ) -> None:
     """Decode rows, with each document's source file and record."""
-    from tokenize_pipeline.loader.excerpts import decode_rows
-    from tokenize_pipeline.stages.project import Project
-    from tokenize_pipeline.stages.verification import published_languages
+    from tokenize_pipeline.commands.show import decode_rows
 
-    project = Project(_published_config(config, overrides))
-    names = published_languages(project, language or ())
-    having = [name for name in names if split in (project.versions(name).current_manifest() or {}).get("splits", ())]
+    published = _published(config, overrides)[0]
+    names = published.choose(language or [])
+    having = [name for name in names if split in published.required_manifest(name).splits]
     for name in language or having or names:
-        for found in decode_rows(project.versions(name), split, row, count):
+        for found in decode_rows(published, name, split, row, count):
             say(f"=== {name}, {split}, row {found.number} of {found.of:,}")
             for piece in found.pieces:
                 span = f"tokens {piece.start:,} to {piece.start + len(piece.ids):,} of {piece.document_length:,}"
@@ -194,6 +199,16 @@ def show(
                     say(str(piece.ids))
             if found.padding:
                 say(f"--- {counted(found.padding, 'token')} of padding")
+
+
+@app.command()
+def history(config: Published = None, overrides: Overrides = None, as_json: Json = False) -> None:
+    """List the snapshots, the newest first, with what changed in each."""
+    from tokenize_pipeline.cli.summaries import print_history
+    from tokenize_pipeline.commands import history as command
+
+    snapshots = command.history(_published(config, overrides)[0])
+    print_json({"snapshots": snapshots}) if as_json else print_history(snapshots)
 
 
 @app.command(context_settings={"allow_extra_args": True})
@@ -206,7 +221,7 @@ def report(
     overrides: Overrides = None,
 ) -> None:
     """Write an HTML page on how well the tokenizer suits each language."""
-    from tokenize_pipeline.report.page import measure_languages, render_report
+    from tokenize_pipeline.commands.report.page import measure_languages, render_report
 
     # An option takes one value, so the rest of `--compare a b c` arrive as arguments.
     words = list(filter(None, [config, *context.args]))
@@ -232,7 +247,7 @@ def gc(
     overrides: Overrides = None,
 ) -> None:
     """Free the cache that no config needs. Tokenizers are never deleted."""
-    from tokenize_pipeline.stages.garbage import collect_garbage
+    from tokenize_pipeline.commands.gc import collect_garbage
 
     with contextlib.closing(Reporter()) as progress:
         garbage = collect_garbage(_config(config, overrides), old_versions, keep, dry_run, progress)
@@ -241,6 +256,8 @@ def gc(
     if old_versions:
         names = first_few(["/".join(place) for place in garbage.versions], 20) or "none"
         say(f"{verb} {human_bytes(garbage.version_bytes)} of old versions: {names}.")
+        for text in garbage.left:
+            say(text)
 
 
 @app.command()
@@ -250,13 +267,13 @@ def copy(
     config: Annotated[str | None, Option("--config", metavar="CONFIG", help="For its `storage_options`.")] = None,
     overrides: Overrides = None,
 ) -> None:
-    """Copy an output's current versions to this machine, ready for the trainers."""
-    from tokenize_pipeline.formats.copies import copy_output
+    """Copy an output's current snapshot to this machine, ready for the trainers."""
+    from tokenize_pipeline.commands.copy import copy_output
     from tokenize_pipeline.store.location import Location
 
     options = _config(config, overrides, None if config else ".").storage_options
     source, target = (Location.parse(place, Path.cwd(), options) for place in (output, folder))
-    say(f"Copied {first_few(copy_output(source, target), 30)} to {target}")
+    say(f"Copied {first_few(copy_output(source, target, Reporter()), 30)} to {target}")
 
 
 @app.command()
@@ -265,17 +282,24 @@ def relocate(
     tokenizer: Annotated[str | None, Option(metavar="NAME", help="The name by which nanotron is to load it.")] = None,
 ) -> None:
     """Make nanotron's metadata and Megatron's blend in a copied output name the copy's own files."""
-    from tokenize_pipeline.formats import copies
+    from tokenize_pipeline.commands import copy as command
     from tokenize_pipeline.store.location import Location
 
-    say(f"Changed {counted(copies.relocate(Location.parse(folder, Path.cwd(), {}), tokenizer), 'file')}.")
+    say(f"Changed {counted(command.relocate(Location.parse(folder, Path.cwd(), {}), tokenizer), 'file')}.")
 
 
-def _published_config(path: str | None, overrides: list[str] | None) -> "Config":
-    """After `run --input` there is an output but no config file."""
+def _published(path: str | None, overrides: list[str] | None) -> "tuple[DataSet, Config | None]":
+    """The output that a config or a folder names. After `run --input` there is an output but no config file."""
     from tokenize_pipeline.config.file import has_default_config
+    from tokenize_pipeline.publishing.snapshots import DataSet
+    from tokenize_pipeline.steps.project import Project
+    from tokenize_pipeline.store.location import Location
 
-    return _config(path, overrides, None if path or has_default_config() or not Path("out").is_dir() else ".")
+    if path and ("://" in path or (Path(path).is_dir() and not Path(path, "pipeline.yaml").exists())):
+        return DataSet(Location.parse(path, Path.cwd(), _config(None, overrides, ".").storage_options)), None
+    has_config = bool(path) or has_default_config() or not Path("out").is_dir()
+    config = _config(path, overrides, None if has_config else ".")
+    return DataSet(Project(config).output), config if has_config else None
 
 
 def main() -> None:

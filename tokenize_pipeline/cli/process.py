@@ -6,7 +6,6 @@ import io
 import os
 import signal
 import sys
-import threading
 
 
 def set_up_process() -> None:
@@ -18,12 +17,9 @@ def set_up_process() -> None:
     # Imports and listings make many lasting objects, which the collector would walk again and again, and at exit.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
-    # While Dagster loads, the stages' thread would wait 5 ms for its turn after each system call.
-    sys.setswitchinterval(0.0005)
 
 
 def _handle_signals() -> None:
-    sys.unraisablehook = _repeat_lost_interrupt
     # A shell starts a background job with SIGINT ignored, and Dagster's servers would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, _interrupt)
@@ -33,11 +29,3 @@ def _handle_signals() -> None:
 
 def _interrupt(*_: object) -> None:
     signal.raise_signal(signal.SIGINT)  # Whatever handler is in place then: Dagster brings its own.
-
-
-def _repeat_lost_interrupt(event: "sys.UnraisableHookArgs") -> None:
-    """Python drops an interrupt that lands in a callback, such as one of the import system's."""
-    if event.exc_type is KeyboardInterrupt:
-        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
-    else:
-        sys.__unraisablehook__(event)

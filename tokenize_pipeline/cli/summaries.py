@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from tokenize_pipeline.cli.terminal import print_table, say
+from tokenize_pipeline.commands.run import RunResult
+from tokenize_pipeline.commands.verify import Verdict
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.formats.lines import all_instructions, describe_frame
 from tokenize_pipeline.formats.published import PublishedData
 from tokenize_pipeline.quantities import counted, first_few, human_bytes
-from tokenize_pipeline.running import RunResult
-from tokenize_pipeline.stages.verification import Verdict
 
-_SHOWN_IF_ANY = ("empty", "rejected", "duplicates", "rows", "padding", "overlap", "dropped")
+_SHOWN_IF_ANY = ("empty", "rejected", "duplicates", "held_out_copies", "rows", "padding", "overlap", "dropped")
 
 
 def print_run(config: Config, result: RunResult) -> None:
@@ -24,7 +24,7 @@ def print_run(config: Config, result: RunResult) -> None:
         rows = [
             [
                 language,
-                "built" if found["built"] else "cached",
+                "waiting" if found.get("waiting") else "built" if found["built"] else "cached",
                 *(found[n] for n in columns),
                 f"{found['bytes_per_token']:.2f}",
             ]
@@ -39,7 +39,7 @@ def print_run(config: Config, result: RunResult) -> None:
                 if reason
                 else f"Engine: {engine}, spot-checked against tokenizers."
             )
-    if not result.manifests:
+    if not measured:
         for path in dict.fromkeys(found["path"] for found in result.languages.values() if "path" in found):
             say(f"It is in {path}")
     work = result.work
@@ -51,6 +51,8 @@ def print_run(config: Config, result: RunResult) -> None:
             f"{counted(work['files_tokenized'], 'file')} tokenized, "
             f"{counted(work['languages_packed'], 'language')} packed."
         )
+    if result.snapshot:
+        say(f"The current snapshot is {result.snapshot}.")
     freeable = {"gc": result.unused_cache_bytes, "gc --old-versions": result.old_version_bytes}
     if offers := [f"`{command}` frees {human_bytes(size)}" for command, size in freeable.items() if size]:
         say(f"{', and '.join(offers)}{' more' * (len(offers) - 1)}.")
@@ -106,6 +108,8 @@ def print_status(found: dict[str, Any]) -> None:
         for number, (asset, why) in enumerate(state)
     ]
     print_table(["language", "a run would build", "why"], rows, left=3)
+    for change in found["data_set"]:
+        say(f"The data set would change. {change}.")
     estimate = found["estimate"]
     say(f"It would tokenize {counted(estimate['files_to_tokenize'], 'file')}.")
     for place in ("cache", "output"):
@@ -114,14 +118,22 @@ def print_status(found: dict[str, Any]) -> None:
         say(f"The {place} would need about {human_bytes(needed)} more disk{room}.")
 
 
-def print_verdicts(config: Config, verdicts: list[Verdict]) -> None:
+def print_history(snapshots: list[dict[str, Any]]) -> None:
+    rows = [[one["id"], one["time"] or "", f"{one['tokens']:,}", "\n".join(one["changes"])] for one in snapshots]
+    print_table(["snapshot", "time", "tokens", "what changed"], rows, left=4)
+
+
+def print_verdicts(config: Config | None, verdicts: list[Verdict]) -> None:
     for verdict in verdicts:
         name = f"{verdict.language}/{verdict.version}"
         if not verdict.faults:
             say(f"{name}: ok, {counted(verdict.files, 'file')}, {human_bytes(verdict.bytes)}")
         for file, fault in verdict.faults.items():
             say(f"{name}/{file}".rstrip("/") + f" {fault}")
-    if broken := [verdict.language for verdict in verdicts if verdict.faults and verdict.is_current]:
-        words = ["tokenize-pipeline", "run", str(config.origin.file), "--force", "packed_shards", "--keep-tokenizer"]
+    broken = [verdict.language for verdict in verdicts if verdict.faults and verdict.is_current]
+    if broken and config is None:
+        say("Copy those files again. If this is the original, run its config with `--force packed_shards`.")
+    elif broken and config:
+        words = ["tokenize-pipeline", "run", str(config.origin.file), "--force", "packed_shards"]
         words += [word for override in config.origin.overrides for word in ("--set", override)]
         say(f"To rebuild: {shlex.join([*words, *(word for language in broken for word in ('--language', language))])}")

@@ -1,10 +1,12 @@
 """Worker processes on this machine."""
 
+import contextlib
 import gc
 import os
 import signal
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import Executor
 
 ALLOCATOR = {
@@ -32,6 +34,23 @@ def local_pool(processes: int, threads: int) -> Executor:
     return ProcessPoolExecutor(
         processes, initializer=_follow_driver, initargs=(os.getpid(),), env=environment | ALLOCATOR
     )
+
+
+@contextlib.contextmanager
+def starting_workers() -> Iterator[None]:
+    """For a call that may start some. They inherit a blocked SIGINT, so Ctrl-C while they import shows no traceback."""
+    from multiprocessing import current_process, resource_tracker
+
+    resource_tracker.ensure_running()  # loky would start it later, and that unblocks the signal.
+    process = current_process()
+    was_daemon, mask = process.daemon, signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    # A member of a multiprocessing.Pool may have no children, lest they be orphaned. Ours exit with their driver.
+    process.daemon = False
+    try:
+        yield
+    finally:
+        process.daemon = was_daemon
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _follow_driver(driver: int) -> None:

@@ -1,6 +1,7 @@
 """One pool of workers for all stages and languages of a run."""
 
 import functools
+import importlib
 import itertools
 import sys
 import threading
@@ -9,7 +10,7 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, 
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tokenize_pipeline.compute.cluster import Cluster, import_dask
-from tokenize_pipeline.compute.local import local_pool
+from tokenize_pipeline.compute.local import local_pool, starting_workers
 from tokenize_pipeline.errors import PipelineError, attempt, out_of_memory
 
 if TYPE_CHECKING:
@@ -107,6 +108,11 @@ class Workers:
             results[number] = result
         return [results[number] for number in range(len(results))]
 
+    def warm(self, module: str) -> None:
+        """Start the local workers, and let them import a module, while the driver does something else."""
+        for _ in range(0 if self._settings.cluster else self.count):
+            self._submit(_import, module, wide=False)
+
     def close(self) -> None:
         self._closed = True
         with self._lock:
@@ -146,7 +152,8 @@ class Workers:
             if wide not in self._pools:
                 self._pools[wide] = local_pool(*((1, self._slots) if wide else (self._slots, 1)))
             try:
-                return self._pools[wide].submit(attempt, function, task)
+                with starting_workers():
+                    return self._pools[wide].submit(attempt, function, task)
             except BrokenExecutor:
                 raise out_of_memory() from None
 
@@ -165,6 +172,10 @@ class Workers:
                     raise out_of_memory() from None
                 raise
             yield pending.pop(future), result
+
+
+def _import(module: str) -> None:
+    importlib.import_module(module)
 
 
 def _interrupted() -> bool:

@@ -55,6 +55,8 @@ class Output(Section):
     shard_size: ShardSize | None = None
     tokenizer_name: Text | None = None
     blend: Blend = Field(default_factory=Blend)
+    max_shrink: Annotated[float, Field(ge=0, le=1)] = 0.25
+    keep_versions: Count | None = None
 
     @property
     def has_rows(self) -> bool:

@@ -9,17 +9,19 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tokenize_pipeline.corpus.documents import PartReader, hash_contents
 from tokenize_pipeline.corpus.files import Part
-from tokenize_pipeline.corpus.splits import assign_splits, draw
-from tokenize_pipeline.names import TRAIN
+from tokenize_pipeline.corpus.splits import draw, is_held_out
 from tokenize_pipeline.store.arrays import strings_to_arrow, to_arrow
+from tokenize_pipeline.store.hash_sets import contains
 from tokenize_pipeline.store.keys import checksum
 from tokenize_pipeline.store.location import Location
+from tokenize_pipeline.store.sink import FileFacts
+from tokenize_pipeline.store.tokenizer_folders import LanguageSample, SampleFacts
 
 # A longer document is drawn in passages, so that one huge document is sampled throughout.
 PASSAGE_CHARACTERS = 1 << 18
@@ -33,6 +35,7 @@ class Rules:
     seed: int
     rate: float
     skip_bad: bool
+    held_out: Location | None = None  # The set of texts that any file holds out.
 
 
 @dataclass
@@ -47,10 +50,9 @@ class Passages:
 def read_passages(part: Part, rules: Rules) -> Iterator[Passages]:
     for batch in PartReader(part, rules.skip_bad):
         texts, hashes, sizes = batch.texts, batch.hashes, batch.sizes
-        if part.file.split:
-            held_out = np.full(len(texts), part.file.split != TRAIN)
-        else:
-            held_out = assign_splits(hashes, rules.splits) > 0
+        held_out = is_held_out(hashes, part.file.split, rules.splits)
+        if rules.held_out:
+            held_out |= contains(rules.held_out, hashes)
         owners = np.arange(len(texts))
         if sizes.max() > PASSAGE_CHARACTERS:
             cut = [list(_passages(text)) for text in texts]
@@ -116,9 +118,8 @@ def draw_candidates(task: Draw) -> dict[str, np.ndarray]:
             for batch in read_passages(part, task.rules):
                 for number, histogram in _histograms(batch, task.rules.rate):
                     histograms[part.file.languages[number]] += histogram
-                chosen = np.flatnonzero(batch.priorities < limits[batch.languages])
-                # Held-out passages leave only their priority, which bars an equal text in a training file.
-                if texts := [b"" if batch.held_out[n] else batch.texts[n].encode() for n in chosen.tolist()]:
+                chosen = np.flatnonzero((batch.priorities < limits[batch.languages]) & ~batch.held_out)
+                if texts := [batch.texts[n].encode() for n in chosen.tolist()]:
                     sizes = np.array(list(map(len, texts)))
                     arrays = map(to_arrow, [batch.priorities[chosen], renumbered[batch.languages[chosen]], sizes])
                     writer.write_batch(pa.RecordBatch.from_arrays([*arrays, strings_to_arrow(texts)], schema=schema))
@@ -133,7 +134,7 @@ def _histograms(batch: Passages, rate: float) -> Iterator[tuple[int, np.ndarray]
         yield number, np.bincount(buckets, sizes * (batch.languages == number), _BUCKETS)
 
 
-def assemble(task: tuple[list[Location], dict[str, int], dict[str, float], Location]) -> dict[str, Any]:
+def assemble(task: tuple[list[Location], dict[str, int], dict[str, float], Location]) -> tuple[SampleFacts, FileFacts]:
     """Cut the candidates to each language's bound and budget, write the sample, and describe it."""
     import pyarrow as pa
 
@@ -149,20 +150,16 @@ def assemble(task: tuple[list[Location], dict[str, int], dict[str, float], Locat
             pieces.append(np.from_dlpack(batch[name]).copy())
     priorities, languages, sizes = map(np.concatenate, columns.values())
     taken = np.zeros_like(sizes)
-    usable = ~np.isin(priorities, priorities[sizes == 0])
     described = {}
     for number, (language, budget) in enumerate(budgets.items()):
-        order = np.flatnonzero(usable & (languages == number) & (priorities < bounds[language]))
+        order = np.flatnonzero((languages == number) & (priorities < bounds[language]))
         order = order[np.argsort(priorities[order], kind="stable")]
         room = budget - (np.cumsum(sizes[order]) - sizes[order])
         taken[order] = np.clip(room, 0, sizes[order])
         order = order[taken[order] > 0]
-        described[language] = {
-            "key": checksum(priorities[order].tobytes() + taken[order].tobytes()),
-            "documents": len(order),
-            "bytes": int(taken[order].sum()),
-            "last_priority": float(priorities[order].max(initial=0)),
-        }
+        key = checksum(priorities[order].tobytes() + taken[order].tobytes())
+        last_priority = float(priorities[order].max(initial=0))
+        described[language] = LanguageSample(key, len(order), int(taken[order].sum()), last_priority)
     with target.create() as sink, pa.ipc.new_stream(sink, pa.schema([("text", pa.large_string())])) as writer:
         start = 0
         for batch in batches():
@@ -171,7 +168,7 @@ def assemble(task: tuple[list[Location], dict[str, int], dict[str, float], Locat
             kept = [_shorten(text, size) for text, size in zip(texts, wanted, strict=True) if size]
             writer.write_batch(pa.RecordBatch.from_arrays([strings_to_arrow(kept)], ["text"]))
             start += batch.num_rows
-    return {"languages": described, "file": sink.facts}
+    return SampleFacts(described), sink.facts
 
 
 def _shorten(text: bytes, size: int) -> bytes:

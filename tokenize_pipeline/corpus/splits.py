@@ -25,10 +25,15 @@ def split_names(splits: dict[str, float]) -> list[str]:
 
 
 def assign_splits(hashes: np.ndarray, splits: dict[str, float]) -> np.ndarray:
-    """For each document, a position in `split_names`. Each split draws from what the ones before it left."""
+    """For each document, a position in `split_names`. A document that two splits draw goes to the first.
+
+    No split makes up for those. It could only take former training documents, whenever another split was added.
+    """
     assigned = np.zeros(len(hashes), np.uint16)
-    left = 1.0
     for number, name in enumerate(split_names(splits)[1:], 1):
-        assigned[(assigned == 0) & (draw(hashes, f"split {name}") < splits[name] / left)] = number
-        left -= splits[name]
+        assigned[(assigned == 0) & (draw(hashes, f"split {name}") < splits[name])] = number
     return assigned
+
+
+def is_held_out(hashes: np.ndarray, file_split: str | None, splits: dict[str, float]) -> np.ndarray:
+    return np.full(len(hashes), file_split != TRAIN) if file_split else assign_splits(hashes, splits) > 0

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tokenize_pipeline.formats.instructions import Instructions
 from tokenize_pipeline.formats.published import PublishedData
 from tokenize_pipeline.store.location import Location
+from tokenize_pipeline.store.sink import FileFacts
 
 if TYPE_CHECKING:
     import numpy as np
 
-Files = dict[str, dict[str, Any]]  # By name: the size and checksum.
+Files = dict[str, FileFacts]  # By name.
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class Format:
     is_mapped: bool = False  # Its ids can be read in place, so `TokenDataset` opens it.
     needs_origins: bool = False
     has_blend: bool = False
+    hub_files: str | None = None  # A glob of its shards, where `datasets.load_dataset` and the Hub read them.
     text_bytes_per_token: int | None = None  # A rough figure, where tokens are spelled out.
     max_shard_bytes: int | None = None
     appended_eos: int | None = None  # The id that its trainer adds by itself, and the writer so leaves out.

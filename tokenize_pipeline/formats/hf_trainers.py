@@ -10,7 +10,8 @@ TRAINER = "the transformers Trainer"
 
 def token_dataset_lines(data: PublishedData, format: str, holds_rows: bool) -> Instructions:
     windows = "" if holds_rows else f", sequence_length={data.packing.sequence_length}, across_documents=True"
-    options = f"languages={[language.name for language in data.languages]!r}{windows}"
+    languages = "" if data.is_whole else f", languages={[language.name for language in data.languages]!r}"
+    options = f"snapshot={data.snapshot!r}{languages}{windows}"
     opening = [f"rows = TokenDataset({data.root!r}, {options})"]
     if held_out := data.validation_folders(format):
         opening.append(f"validation = TokenDataset({data.root!r}, {held_out[0].split!r}, {options})")

@@ -53,4 +53,4 @@ def instructions(data: PublishedData) -> list[Instructions]:
     return [trainer_lines(data, NAME, opening), trl_lines(data, NAME, opening)]
 
 
-FORMAT = Format(NAME, 256_000_000, write, read, instructions, holds_rows=True)
+FORMAT = Format(NAME, 256_000_000, write, read, instructions, holds_rows=True, hub_files="shard_*.parquet")

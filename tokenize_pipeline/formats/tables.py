@@ -9,12 +9,13 @@ import pyarrow.parquet as pq
 
 from tokenize_pipeline.store.arrays import strings_to_arrow, to_arrow
 from tokenize_pipeline.store.location import Location
+from tokenize_pipeline.store.sink import FileFacts
 
 DOCUMENTS = "documents.parquet"
 PIECES = "pieces.parquet"
 
 
-def write_table(target: Location, columns: dict[str, np.ndarray], names: Sequence[str] = ()) -> dict[str, Any]:
+def write_table(target: Location, columns: dict[str, np.ndarray], names: Sequence[str] = ()) -> FileFacts:
     """The column `file` holds positions in the list of names, and is written as those names."""
     arrays = {name: to_arrow(values) for name, values in columns.items()}
     if "file" in arrays:

@@ -13,17 +13,19 @@ import numpy as np
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.formats import get_format, get_formats
 from tokenize_pipeline.loader.batches import collate
+from tokenize_pipeline.loader.finding import find_versions
 from tokenize_pipeline.loader.split import PublishedSplit
 from tokenize_pipeline.loader.windows import Windows
 from tokenize_pipeline.names import TRAIN
+from tokenize_pipeline.publishing.manifest import VersionManifest
 from tokenize_pipeline.store.keys import hash_value
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.manifests import MANIFEST, Manifest, read_manifest
-from tokenize_pipeline.store.versions import Versions
 
 
 class TokenDataset:
     """The rows of an output folder, a language's folder or a version. It stays on the versions it opened.
+
+    Those are the current snapshot's, or those of the one that `snapshot` names. `self.snapshot` is its id.
 
     An item is a packed row or, from a stream format, a document. With `sequence_length` it is a window, which
     stays inside one document unless `across_documents` is set.
@@ -34,6 +36,7 @@ class TokenDataset:
         path: str | os.PathLike[str],
         split: str = TRAIN,
         *,
+        snapshot: str | None = None,
         languages: Sequence[str] | None = None,
         format: str | None = None,
         sequence_length: int | None = None,
@@ -47,9 +50,10 @@ class TokenDataset:
             raise PipelineError("`sequence_length` and `stride` must be above zero.")
         if remainder not in ("keep", "drop"):
             raise PipelineError("`remainder` is keep or drop; `collate` pads.")
+        self.snapshot, versions = find_versions(path, snapshot, split, languages)
         splits = [
             _open_split(version, manifest, split, format, windows=sequence_length is not None)
-            for version, manifest in _find_versions(path, split, languages)
+            for version, manifest in versions
         ]
         self._rows: list[PublishedSplit | Windows] = [
             Windows(found, sequence_length, stride or sequence_length, across_documents, remainder == "drop")
@@ -58,15 +62,15 @@ class TokenDataset:
             for found in splits
         ]
         self._bounds = list(itertools.accumulate((rows.row_count for rows in self._rows), initial=0))
-        self._names = [found.manifest["language"] for found in splits]
+        self._names = [found.manifest.language for found in splits]
         self._tokenizer_folder = splits[0].version.url + "/tokenizer"
-        facts = splits[0].manifest["tokenizer"]
-        self.vocab_size: int = facts["largest_id"] + 1
-        self.special_ids: dict[str, int] = facts["role_ids"]
-        self.versions = {found.manifest["language"]: found.version.url for found in splits}
+        facts = splits[0].manifest.tokenizer
+        self.vocab_size: int = facts.largest_id + 1
+        self.special_ids: dict[str, int] = facts.role_ids
+        self.versions = {found.manifest.language: found.version.url for found in splits}
         windows = [sequence_length, stride or sequence_length, across_documents, remainder]
         self.fingerprint = hash_value(
-            [[(s.manifest["language"], s.manifest["key"], s.format) for s in splits], split, windows]
+            [[(s.manifest.language, s.manifest.key, s.format) for s in splits], split, windows]
         )
 
     @property
@@ -118,48 +122,15 @@ class TokenDataset:
         return collate(items, pad_id, return_tensors, separate_documents=separate_documents)
 
 
-def _find_versions(
-    path: str | os.PathLike[str], split: str, languages: Sequence[str] | None
-) -> list[tuple[Location, Manifest]]:
-    if "://" in str(path):
-        raise PipelineError("TokenDataset maps local files. Copy the output to a disk, or mount the store.")
-    root = Location(os.path.realpath(os.path.expanduser(path)))
-    children = [root / name for name in root.children() if not name.startswith(".")]
-    currents = [
-        [folder / name for folder in some if (name := Versions(folder).current())] for some in ([root], children)
-    ]
-    folders = [root] if (root / MANIFEST).exists() else currents[0] or currents[1]
-    found = {}
-    for folder in folders:
-        if (manifest := read_manifest(folder / MANIFEST)) is None:
-            raise PipelineError(f"{folder / MANIFEST} is missing or damaged. Run the pipeline again.")
-        found[manifest["language"]] = folder, manifest
-    if not found:
-        raise PipelineError(f"Nothing is published in {root}. Give the output folder, or a language's folder in it.")
-    wanted = [languages] if isinstance(languages, str) else list(languages or found)
-    if missing := [name for name in wanted if name not in found]:
-        raise PipelineError(f"{root} has no language {missing[0]!r}. It has {', '.join(found)}.")
-    chosen = [found[name] for name in found if name in wanted]
-    first = chosen[0][1]
-    for _, manifest in chosen:
-        if manifest["tokenizer"]["identity"] != first["tokenizer"]["identity"]:
-            raise PipelineError(
-                f"{first['language']} and {manifest['language']} in {root} have different vocabularies, so their ids "
-                "cannot be mixed. Run all languages again, or choose some with `languages=`."
-            )
-    if with_split := [(folder, manifest) for folder, manifest in chosen if split in manifest["splits"]]:
-        return with_split
-    splits = sorted({name for _, manifest in chosen for name in manifest["splits"]})
-    raise PipelineError(f"{root} has no split {split!r}. It has {', '.join(splits)}.")
-
-
-def _open_split(version: Location, manifest: Manifest, split: str, format: str | None, windows: bool) -> PublishedSplit:
+def _open_split(
+    version: Location, manifest: VersionManifest, split: str, format: str | None, windows: bool
+) -> PublishedSplit:
     mapped = [one.name for one in get_formats() if one.is_mapped]
     preferred = sorted(mapped, key=lambda name: windows and get_format(name).holds_rows)
-    usable = [name for name in preferred if name in manifest["formats"] and format in (None, name)]
+    usable = [name for name in preferred if name in manifest.formats and format in (None, name)]
     if not usable:
         raise PipelineError(
-            f"{version} holds {', '.join(manifest['formats'])}, but TokenDataset needs "
+            f"{version} holds {', '.join(manifest.formats)}, but TokenDataset needs "
             f"{format if format in mapped else 'one of ' + ', '.join(mapped)}. "
             "Add it to `output.formats`."
         )

@@ -61,7 +61,11 @@ class MixtureSampler:
         self._quotas = np.diff(np.round(np.cumsum([0, *shares.values()]) * self._total)).astype(np.int64).tolist()
         self._blocks = -(-self._total // _BLOCK)
         self._seed, self._reader, self._readers = seed, worker * world_size + rank, world_size * num_workers
-        self._identity = {"data": dataset.fingerprint, "order": hash_value([self._quotas, seed])}
+        self._identity = {
+            "snapshot": dataset.snapshot,
+            "data": dataset.fingerprint,
+            "order": hash_value([self._quotas, seed]),
+        }
         self._orders: dict[int, tuple[int, np.ndarray]] = {}
         self._pass = _Pass(0)
         self._epoch_is_set = False
@@ -98,7 +102,9 @@ class MixtureSampler:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """After a state from an epoch's end, `epoch` is the next one, and the finished epoch has nothing left."""
         if state.get("data") != self._identity["data"]:
-            raise PipelineError("This state was saved against other data. Open the same versions, split and windows.")
+            saved = state.get("snapshot")
+            remedy = f"Open `TokenDataset(..., snapshot={saved!r})` with" if saved else "Open the same versions, and"
+            raise PipelineError(f"This state was saved against other data. {remedy} the same split and windows.")
         if state.get("order") != self._identity["order"]:
             raise PipelineError("This state was saved with another seed, mixture or `num_samples`. Use the same.")
         epoch, position = state["epoch"], state["position"]

@@ -11,9 +11,9 @@ from tokenize_pipeline.formats import get_format
 from tokenize_pipeline.formats.tables import DOCUMENTS, PIECES, read_numbers
 from tokenize_pipeline.packing.layout import Layout
 from tokenize_pipeline.packing.strategies import whole_documents
+from tokenize_pipeline.publishing.manifest import VersionManifest
 from tokenize_pipeline.store.arrays import offsets
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.manifests import Manifest
 
 
 # Each map holds a file descriptor, and a large corpus has more shards than a process may keep open.
@@ -29,25 +29,25 @@ def _open_shard(
 
 
 class PublishedSplit:
-    def __init__(self, version: Location, manifest: Manifest, split: str, format: str) -> None:
+    def __init__(self, version: Location, manifest: VersionManifest, split: str, format: str) -> None:
         self.version, self.manifest, self.split, self.format = version, manifest, split, format
-        self._shards = manifest["splits"][split]["formats"][format]
-        self._shard_bounds = list(itertools.accumulate((shard["tokens"] for shard in self._shards), initial=0))
-        self.packing = manifest["settings"]["packed_shards"]["packing"]
+        self._shards = manifest.splits[split].formats[format]
+        self._shard_bounds = list(itertools.accumulate((shard.tokens for shard in self._shards), initial=0))
+        self.packing = manifest.packing
 
     def __reduce__(self) -> tuple[object, ...]:
         return PublishedSplit, (self.version, self.manifest, self.split, self.format)
 
     @property
     def row_count(self) -> int:
-        return sum(shard["rows"] for shard in self._shards)
+        return sum(shard.rows for shard in self._shards)
 
     @property
     def keeps_stream(self) -> bool:
         """Whether its ids are the documents end to end, with nothing moved, repeated, dropped or put between."""
-        counts = self.manifest["splits"][self.split]
-        padded_inside = counts["padding"] and self.packing["strategy"] != "concat"
-        changed = counts["overlap"] or counts["dropped"] or padded_inside or self.packing["strategy"] == "best_fit"
+        counts = self.manifest.splits[self.split]
+        padded_inside = counts.padding and self.packing["strategy"] != "concat"
+        changed = counts.overlap or counts.dropped or padded_inside or self.packing["strategy"] == "best_fit"
         return not get_format(self.format).holds_rows or not changed
 
     @functools.cached_property
@@ -86,8 +86,8 @@ class PublishedSplit:
         return out
 
     def _shard(self, number: int) -> tuple[list[np.ndarray], list[int]]:
-        name = f"{self.split}/{self.format}/{self._shards[number]['file']}"
-        facts, id_type = self.manifest["files"][name], self.manifest["id_type"]
+        name = f"{self.split}/{self.format}/{self._shards[number].file}"
+        facts, id_type = self.manifest.files[name], self.manifest.id_type
         return _open_shard(
-            self.format, self.version / name, facts["bytes"], facts["xxh3_128"], id_type, self.version / "tokenizer"
+            self.format, self.version / name, facts.bytes, facts.xxh3_128, id_type, self.version / "tokenizer"
         )

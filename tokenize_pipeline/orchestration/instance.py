@@ -6,16 +6,18 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 import yaml
-from dagster._core.instance.ref import InstanceRef
 
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.stages.project import Project
+from tokenize_pipeline.orchestration.internals import keep_connected
+from tokenize_pipeline.steps.project import Project
 from tokenize_pipeline.store import locks
+from tokenize_pipeline.store.credentials import scrub
 
 _QUIET = {"telemetry": {"enabled": False}, "nux": {"enabled": False}}
 _DEFAULTS = {
@@ -52,11 +54,33 @@ def dagster_home(project: Project) -> Path:
     return home
 
 
-def instance_ref(project: Project, overrides: dict[str, Any]) -> InstanceRef:
+def open_instance(project: Project, overrides: dict[str, Any]) -> dg.DagsterInstance:
     """Our settings apply in memory. A dagster.yaml of the user's decides all but telemetry, and is never written."""
     home = dagster_home(project)
     ours = _QUIET if (home / "dagster.yaml").exists() else _DEFAULTS
-    return InstanceRef.from_dir(str(home), overrides=ours | overrides)
+    try:
+        # Despite its name, this opens a lasting instance in the given folder.
+        instance = dg.DagsterInstance.local_temp(str(home), ours | overrides)
+        instance.get_runs_count(), instance.all_asset_keys()
+    except Exception as error:  # YAML, Dagster's checks and each database have errors of their own.
+        raise broken_home(project, error) from None
+    return instance
+
+
+def broken_home(project: Project, error: Exception) -> PipelineError:
+    reason = " ".join(scrub(str(getattr(error, "orig", error)), "", {}).split())[:300]
+    if os.environ.get("DAGSTER_HOME"):
+        remedy = "Mend that instance, or unset DAGSTER_HOME"
+    else:
+        remedy = "Check the room on the disk, or delete that folder, which holds only the history of runs"
+    return PipelineError(f"Dagster cannot use its home {dagster_home(project)} ({reason}). {remedy}.")
+
+
+def quicker_if_ours(project: Project, instance: dg.DagsterInstance) -> AbstractContextManager[None]:
+    is_ours = (
+        not instance.is_ephemeral and Path(instance.root_directory).resolve() == (project.state / "dagster").resolve()
+    )
+    return keep_connected(instance) if is_ours else contextlib.nullcontext()
 
 
 @contextlib.contextmanager

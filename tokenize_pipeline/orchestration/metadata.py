@@ -4,37 +4,61 @@ from typing import Any
 
 import dagster as dg
 
-from tokenize_pipeline.names import PACKED_SHARDS, RAW_CORPUS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS, TRAINED_TOKENIZER
-from tokenize_pipeline.stages.context import Outcome, Outcomes
-from tokenize_pipeline.stages.figures import figures
+from tokenize_pipeline.orchestration.previews import as_shown
+from tokenize_pipeline.steps.causes import describe as describe_causes
+from tokenize_pipeline.steps.graph import Graph
+from tokenize_pipeline.steps.metrics import metrics
+from tokenize_pipeline.steps.packed_shards.version import Version
+from tokenize_pipeline.steps.project import Project
+from tokenize_pipeline.steps.raw_corpus.step import RawCorpus
+from tokenize_pipeline.steps.sampled_corpus.step import Sample
+from tokenize_pipeline.steps.tokenized_documents.documents import Documents
+from tokenize_pipeline.steps.trained_tokenizer.step import ReadyTokenizer
 
-_PLAIN_FACTS = {
-    RAW_CORPUS: ("files", "bytes"),
-    SAMPLED_CORPUS: ("documents", "bytes", "share"),
-    TRAINED_TOKENIZER: ("vocab_size", "largest_id", "identity", "lossless"),
-    TOKENIZED_DOCUMENTS: ("engine",),
-    PACKED_SHARDS: ("engine", "version"),
-}
+
+def data_version(graph: Graph, step: str, language: str) -> str:
+    match graph.built[step][language].value:
+        case None:
+            return "failed"
+        case Sample(facts=facts):
+            return facts.languages[language].key if facts and language in facts.languages else "none"
+        case ReadyTokenizer(info=info):
+            return info.key
+        case other:
+            return other.key
 
 
-def describe(asset: str, language: str, done: dict[str, Outcomes], cache: str) -> dict[str, Any]:
+def describe(graph: Graph, step: str, language: str) -> dict[str, Any]:
     """Strings become text values, which the UI shows as they are and never as Markdown."""
-    outcome: Outcome = done[asset][language]
+    outcome = graph.built[step][language]
     if outcome.error:
-        return {"status": "failed", "why": outcome.error}
-    facts = outcome.facts
-    shown: dict[str, Any] = {
+        return {"status": "failed", "why": str(outcome.error)}
+    shown = {
         "status": "built" if outcome.built else "cached",
-        "why": outcome.reason or "nothing changed",
+        "why": describe_causes(outcome.causes) or "nothing changed",
     }
-    if "counts" in facts:
-        shown |= figures(facts)
-        inspection = done[TOKENIZED_DOCUMENTS][language].facts["inspection"]
-        shown |= {name: round(inspection[name], 5) for name in ("tokens_per_word", "unknown_rate", "vocabulary_use")}
-        shown["preview"] = inspection["preview"].replace("\0", "\ufffd")  # PostgreSQL stores no NUL.
-    shown |= {name: facts[name] for name in _PLAIN_FACTS[asset]}
-    if outcome.bytes_per_second:
-        shown["mb_per_second"] = round(outcome.bytes_per_second / 1e6, 2)
-    if path := f"{cache}/parts" if asset == TOKENIZED_DOCUMENTS else facts.get("path"):
-        shown["path"] = dg.MetadataValue.path(path)
-    return shown
+    shown |= _facts(outcome.value, language, graph.run.project)
+    speed = {"mb_per_second": round(outcome.bytes_per_second / 1e6, 2)} if outcome.bytes_per_second else {}
+    return shown | speed | ({"path": dg.MetadataValue.path(str(shown["path"]))} if "path" in shown else {})
+
+
+def _facts(value: object, language: str, project: Project) -> dict[str, Any]:
+    match value:
+        case RawCorpus():
+            return {"files": len(value.files), "bytes": value.bytes}
+        case Sample(facts=facts) if facts and language in facts.languages:
+            own, place = facts.languages[language], {"path": value.file} if value.file else {}
+            return {"documents": own.documents, "bytes": own.bytes, "share": own.bytes / facts.bytes, **place}
+        case ReadyTokenizer(info=info):
+            names = ("vocab_size", "largest_id", "identity", "lossless")
+            return {name: getattr(info, name) for name in names} | {"path": value.folder}
+        case Documents(manifest=manifest) if manifest:
+            rates = ("tokens_per_word", "unknown_rate", "vocabulary_use")
+            found: dict[str, Any] = {name: round(getattr(manifest.inspection, name), 5) for name in rates}
+            found |= {"preview": as_shown(manifest.inspection.preview), "engine": manifest.engine}
+            return metrics(manifest.counts) | found | {"path": project.cache / "parts"}
+        case Version(manifest=version) if version:
+            found = {"version": version.version, "path": project.output / language / version.version}
+            found["published"] = not value.is_waiting
+            return _facts(value.documents, language, project) | metrics(version.counts) | found
+    return {}

@@ -14,15 +14,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
-import dagster as dg
-
 from tokenize_pipeline.config import Config, reload_config
 from tokenize_pipeline.config.file import CONFIG_VARIABLE
 from tokenize_pipeline.errors import PipelineError, attempt
 from tokenize_pipeline.orchestration.factory import build_definitions
-from tokenize_pipeline.orchestration.instance import dagster_home, fail_dead_runs, instance_ref
-from tokenize_pipeline.stages.languages import known_languages
-from tokenize_pipeline.stages.project import Project
+from tokenize_pipeline.orchestration.instance import dagster_home, fail_dead_runs, open_instance
+from tokenize_pipeline.orchestration.internals import server_arguments
+from tokenize_pipeline.steps.languages import known_languages
+from tokenize_pipeline.steps.project import Project
 
 HOST = "127.0.0.1"
 LOCATION = "tokenize_pipeline"
@@ -36,19 +35,18 @@ def serve(config: Config, port: int, say: Callable[[str], None]) -> None:
     build_definitions(config)  # A mistake shows here, and not in a server's log.
     _check_port(port)
     project, url = Project(config), f"http://{HOST}:{port}"
-    reference = instance_ref(project, {})
     log = project.state / "ui.log"
     log.parent.mkdir(parents=True, exist_ok=True)
     environment = os.environ | {CONFIG_VARIABLE: str(config.origin.file), "DAGSTER_HOME": str(dagster_home(project))}
     with contextlib.ExitStack() as stack:
-        instance = stack.enter_context(dg.DagsterInstance.from_ref(reference))
+        instance = stack.enter_context(open_instance(project, {}))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         code = str(folder / "code")
         (folder / "workspace.yaml").write_text(
             json.dumps({"load_from": [{"grpc_server": {"socket": code, "location_name": LOCATION}}]})
         )
         start = stack.enter_context(_processes(environment, stack.enter_context(log.open("ab"))))
-        shared = ["--instance-ref", dg.serialize_value(reference)]
+        shared = server_arguments(instance)
         module = ["-m", "tokenize_pipeline.definitions", "--location-name", LOCATION, "-d", str(folder)]
         servers = [start(["dagster", "code-server", "start", "--socket", code, *module, *shared])]
         shown = _shape(config)

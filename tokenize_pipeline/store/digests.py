@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import dataclass
 
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.store.keys import hash_value
@@ -40,10 +41,15 @@ def _outwait_clock_tick(path: str) -> None:
         time.sleep(wait)
 
 
+@dataclass(frozen=True)
+class _Digests:
+    files: dict[str, tuple[str, str]]  # By slot: the stamp and the digest.
+
+
 class DigestMemory:
     def __init__(self, place: Location) -> None:
         self._place = place
-        self._known: dict[str, list[str]] = (read_manifest(place) or {}).get("files", {})
+        self._known = (read_manifest(_Digests, place) or _Digests({})).files
         self._changed = False
 
     def recall(self, slot: str, location: Location, entry: Entry) -> str | None:
@@ -54,10 +60,10 @@ class DigestMemory:
 
     def remember(self, slot: str, entry: Entry, digest: str) -> None:
         if entry.stamp:
-            self._known[slot] = [entry.stamp, digest]
+            self._known[slot] = entry.stamp, digest
             self._changed = True
 
     def save(self, slots_in_use: set[str]) -> None:
         if self._changed:
-            write_manifest(self._place, {"files": {s: v for s, v in self._known.items() if s in slots_in_use}})
+            write_manifest(self._place, _Digests({s: v for s, v in self._known.items() if s in slots_in_use}))
             self._changed = False

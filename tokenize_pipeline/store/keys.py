@@ -8,6 +8,7 @@ import xxhash
 # Raise a stage's number whenever the same inputs would give it another result.
 STAGE_VERSIONS = {
     "raw_corpus": 1,
+    "held_out": 1,
     "sampled_corpus": 1,
     "trained_tokenizer": 1,
     "part": 1,

@@ -20,7 +20,7 @@ import xxhash
 
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.store.credentials import redact, scrub
-from tokenize_pipeline.store.sink import Sink
+from tokenize_pipeline.store.sink import FileFacts, Sink
 
 # Hashes of the content, which survive a rename, and tags that mean something only at one URL.
 _CONTENT_TAGS = ("md5Hash", "blob_id")
@@ -178,10 +178,34 @@ class Location:
                 error.filename = self.url
             raise
 
-    def write(self, data: bytes, durable: bool = False) -> dict[str, Any]:
+    def write(self, data: bytes, durable: bool = False) -> FileFacts:
         with self.create(durable) as sink:
             sink.write(data)
         return sink.facts
+
+    def write_if_absent(self, data: bytes) -> bool:
+        """On a store. Of several writers, only one gets True."""
+        with self._store() as (fs, path):
+            if not fs.async_impl:
+                fs.makedirs(fs._parent(path), exist_ok=True)
+            try:
+                fs.pipe_file(path, data, mode="create")
+            except OSError as error:
+                # s3fs has no error of its own for a write that lost, or that met another.
+                status = getattr(error.__cause__, "response", {}).get("ResponseMetadata", {}).get("HTTPStatusCode")
+                if isinstance(error, FileExistsError) or status in (409, 412):
+                    return False
+                raise
+        return True
+
+    def share(self, target: "Location") -> None:
+        """Give the content a second name: a hard link where there are any, and else a copy."""
+        if self.is_local:
+            os.makedirs(target.parent.url, exist_ok=True)
+            with contextlib.suppress(OSError):
+                return os.link(self.url, target.url)
+        with self.open() as file, target.create(durable=True) as sink:
+            return shutil.copyfileobj(file, sink, 16 << 20)
 
     def remove(self) -> None:
         """Delete a file, or a folder with all that it holds."""

@@ -1,12 +1,24 @@
 """A file being written."""
 
+import builtins
 import io
 import os
+from dataclasses import dataclass
 from typing import IO, Any
 
 import xxhash
 
 _WRITE_THROUGH_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class FileFacts:
+    bytes: int
+    xxh3_128: str
+
+    @classmethod
+    def of(cls, content: builtins.bytes) -> "FileFacts":
+        return cls(len(content), xxhash.xxh3_128_hexdigest(content))
 
 
 class Sink(io.RawIOBase):
@@ -34,5 +46,5 @@ class Sink(io.RawIOBase):
         return written
 
     @property
-    def facts(self) -> dict[str, Any]:
-        return {"bytes": self.size, "xxh3_128": self.hash.hexdigest()}
+    def facts(self) -> FileFacts:
+        return FileFacts(self.size, self.hash.hexdigest())

@@ -1,30 +1,102 @@
-"""A tokenizer's folder, with a record that describes it. The cache and the output hold the same form."""
+"""A tokenizer's folder, with a file that describes it. The cache, the output and each version hold the same form."""
 
+import dataclasses
+from dataclasses import dataclass, field
 from typing import Any
 
-from tokenize_pipeline.store.keys import make_key
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.manifests import Manifest, damaged_files, dump_manifest, read_manifest
+from tokenize_pipeline.store.manifests import damaged_files, read_manifest, write_manifest
+from tokenize_pipeline.store.sink import FileFacts
 
-RECORD = "record.json"
-
-
-def folder_key(content: str, save: dict[str, Any]) -> str:
-    return make_key("trained_tokenizer", content=content, save=save)
+_INFO = "record.json"
 
 
-def write_folder(folder: Location, record: Manifest, files: dict[str, bytes]) -> Manifest:
-    record = {**record, "files": {name: (folder / name).write(data, durable=True) for name, data in files.items()}}
-    (folder / RECORD).write(dump_manifest(record), durable=True)
-    return record
+@dataclass(frozen=True)
+class TokenizerFacts:
+    identity: str  # A hash of all that decides the ids of a text. Equal identities are one vocabulary.
+    vocab_size: int
+    largest_id: int
+    roles: dict[str, str]
+    role_ids: dict[str, int]
 
 
-def read_folder(folder: Location) -> Manifest | None:
-    """The record, if every file is as it says."""
-    record = read_manifest(folder / RECORD)
-    return record if record and not damaged_files(folder, record["files"], read_all=True) else None
+@dataclass(frozen=True)
+class TokenizerInfo(TokenizerFacts):
+    key: str  # The folder's name: a hash of `content` and the saved forms.
+    content: str
+    extras: dict[str, Any]
+    template_adds_bos: bool
+    lossless: bool
+    unfit_for_fairseq: str | None
+    engines: list[tuple[str, str]]  # The engine and the reason for it: without, and with, `parse_special_tokens`.
+    files: dict[str, FileFacts] = field(default_factory=dict)
+
+    @property
+    def facts(self) -> TokenizerFacts:
+        return TokenizerFacts(self.identity, self.vocab_size, self.largest_id, self.roles, self.role_ids)
 
 
-def copy_folder(source: Location, record: Manifest, target: Location) -> dict[str, dict[str, Any]]:
-    names = [*record["files"], RECORD]
-    return {name: (target / name).write((source / name).read(), durable=True) for name in names}
+@dataclass(frozen=True)
+class LanguageSample:
+    key: str
+    documents: int
+    bytes: int
+    last_priority: float
+
+
+@dataclass(frozen=True)
+class SampleFacts:
+    languages: dict[str, LanguageSample]
+
+    @property
+    def bytes(self) -> int:
+        return sum(language.bytes for language in self.languages.values())
+
+
+@dataclass(frozen=True)
+class KeptTokenizer:
+    """The tokenizer that an output stays with, and what it was made from."""
+
+    settings_key: str
+    content: str
+    folder: str
+    sample_key: str | None = None
+    sample: SampleFacts | None = None  # None for one that was loaded.
+    raw_keys: dict[str, str] = field(default_factory=dict)
+    first_content: str | None = None  # As trained, if a role or the template has changed since.
+    is_trial: bool = False  # Trained under `max_files`.
+    # The corpus that it was trained on, or that a person last chose to keep it for.
+    corpus_bytes: int | None = None
+    accepted_languages: list[str] = field(default_factory=list)
+    # The request that retrained it, and until it is published the model that it replaces.
+    request_id: str | None = None
+    replaces: str | None = None
+
+    @property
+    def model(self) -> str:
+        """Names the training that it came from."""
+        return self.first_content or self.content
+
+
+def write_folder(folder: Location, info: TokenizerInfo, files: dict[str, bytes]) -> TokenizerInfo:
+    written = {name: (folder / name).write(data, durable=True) for name, data in files.items()}
+    return write_manifest(folder / _INFO, dataclasses.replace(info, files=written), durable=True)
+
+
+def read_folder(folder: Location) -> TokenizerInfo | None:
+    """None unless every file is as it was written."""
+    info = read_manifest(TokenizerInfo, folder / _INFO)
+    return info if info and not damaged_files(folder, info.files, read_all=True) else None
+
+
+def copy_folder(source: Location, info: TokenizerInfo, target: Location) -> None:
+    for name in [*info.files, _INFO]:
+        (target / name).write((source / name).read(), durable=True)
+
+
+def share_folder(source: Location, info: TokenizerInfo, target: Location) -> dict[str, FileFacts]:
+    """As `copy_folder`, but on a disk the bytes are stored once."""
+    files = info.files | {_INFO: FileFacts.of((source / _INFO).read())}
+    for name in files:
+        (source / name).share(target / name)
+    return files

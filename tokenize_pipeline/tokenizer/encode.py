@@ -33,6 +33,13 @@ _ENGINES: dict[str, type[Engine]] = {FAST_ENGINE: FastEngine, WORD_ENGINE: WordE
 class EngineMismatch(PipelineError):
     """The engine cannot be trusted with this tokenizer."""
 
+    def __init__(self, reason: str, text: str = "") -> None:
+        super().__init__(reason, text[:40])
+        self.reason = reason  # Without the text, since it is kept for good.
+
+    def __str__(self) -> str:
+        return f"{self.reason} for a text that starts {self.args[1]!r}" if self.args[1] else self.reason
+
 
 def choose_engine(spec: Spec, parse_special_tokens: bool) -> tuple[str, str]:
     """The engine, and for any but the fastest the reason."""
@@ -99,9 +106,7 @@ class Encoder:
                 text = text[start : start + _LONGEST_CHECK]
                 found = engine.encode([text])[0]
             if not np.array_equal(found, encode_texts(self.reference, [text])[0]):
-                raise EngineMismatch(
-                    f"{self._name} gave other ids than tokenizers for a text that starts {text[:40]!r}"
-                )
+                raise EngineMismatch(f"{self._name} gave other ids than tokenizers", text)
             self._unchecked -= len(text)
             if self._unchecked <= 0:
                 return

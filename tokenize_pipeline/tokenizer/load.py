@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, processors
+from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
 
 from tokenize_pipeline.config.tokenizer import ROLES
 from tokenize_pipeline.errors import PipelineError
@@ -12,6 +12,7 @@ from tokenize_pipeline.quantities import first_few
 from tokenize_pipeline.tokenizer.origin import TokenizerOrigin
 from tokenize_pipeline.tokenizer.vocabulary import (
     Vocabulary,
+    bos_template,
     check_roles,
     special_tokens,
     template_roles,
@@ -133,11 +134,6 @@ def _convert_with_transformers(folder: Path) -> tuple[Tokenizer, dict[str, str]]
         raise PipelineError(f"{folder} has a config but no vocabulary. Add its tokenizer.json.")
     roles = {role: str(token) for role in ROLES if (token := getattr(loaded, role, None))}
     return Tokenizer.from_str(loaded.backend_tokenizer.to_str()), roles
-
-
-def bos_template(tokenizer: Tokenizer, bos: str) -> processors.TemplateProcessing:
-    token = {"id": "bos", "ids": [tokenizer.token_to_id(bos)], "tokens": [bos]}
-    return processors.TemplateProcessing(single="bos $A", pair="bos $A bos:1 $B:1", special_tokens=[token])
 
 
 def _add_declared(tokenizer: Tokenizer, folder: Path, settings: dict[str, Any]) -> None:

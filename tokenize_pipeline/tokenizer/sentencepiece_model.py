@@ -7,7 +7,7 @@ from sentencepiece import sentencepiece_model_pb2 as schema
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.tokenizer.load import bos_template
+from tokenize_pipeline.tokenizer.vocabulary import bos_template
 
 _SPACE = "▁"
 

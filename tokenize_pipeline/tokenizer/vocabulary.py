@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
-from tokenizers import Tokenizer, pre_tokenizers
+from tokenizers import Tokenizer, pre_tokenizers, processors
 
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.quantities import first_few
@@ -114,3 +114,8 @@ def is_lossless(spec: Spec, tokens: dict[str, int]) -> bool:
         and all(t["content"].isascii() for t in spec["added_tokens"] if not t["special"])
         and not any(t["lstrip"] or t["rstrip"] for t in spec["added_tokens"] if not t["special"])
     )
+
+
+def bos_template(tokenizer: Tokenizer, bos: str) -> processors.TemplateProcessing:
+    token = {"id": "bos", "ids": [tokenizer.token_to_id(bos)], "tokens": [bos]}
+    return processors.TemplateProcessing(single="bos $A", pair="bos $A bos:1 $B:1", special_tokens=[token])

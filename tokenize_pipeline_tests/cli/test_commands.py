@@ -112,11 +112,11 @@ def test_decoding_rows_starts_none_of_arrow_s_threads(lab):
     lab.set(output={"formats": ["parquet"]}).build()
     script = """
 import os, pyarrow.parquet
-from tokenize_pipeline.loader.excerpts import decode_rows
+from tokenize_pipeline.commands.show import decode_rows
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.versions import Versions
+from tokenize_pipeline.publishing.snapshots import DataSet
 before = os.listdir("/proc/self/task")
-list(decode_rows(Versions(Location(os.path.abspath("out/en"))), "train", 0, 1))
+list(decode_rows(DataSet(Location(os.path.abspath("out"))), "en", "train", 0, 1))
 print(len(os.listdir("/proc/self/task")) - len(before))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=lab.root, text=True) == "0\n"

@@ -87,7 +87,7 @@ def test_regrouping_and_gc_on_s3(lab, s3, s3_server, monkeypatch):
     [shard] = client.glob(f"{url}/out/en/*/train/huggingface/*.arrow")
     assert client.cat(shard) == next(lab.current().glob("train/huggingface/*.arrow")).read_bytes()
     lab.write("raw/en/a.jsonl", prose(10))
-    lab.build()
+    lab.build(allow_shrink=True)
     lab.cli("gc", "--old-versions")
     assert [len(Location(f"{url}/cache/{kind}", s3_server).walk()) for kind in ("parts", "scratch")] == [1, 0]
     assert not client.exists(shard)

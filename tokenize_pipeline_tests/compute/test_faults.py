@@ -1,7 +1,7 @@
 """Kills, interrupts, a full disk and second runs, on real processes."""
 
-import contextlib
 import json
+import multiprocessing
 import os
 import random
 import shutil
@@ -13,8 +13,7 @@ import time
 import psutil
 import pytest
 
-from tokenize_pipeline.orchestration import execute
-from tokenize_pipeline.stages.verification import verify
+from tokenize_pipeline import run
 from tokenize_pipeline_tests.lab import Lab, prose, wait_for
 from tokenize_pipeline_tests.orchestration.test_servers import is_running
 
@@ -27,7 +26,7 @@ def fill(lab, seed):
     pieces = [" ".join(prose(40, seed + n)) for n in range(100)]
     for name, count in {"en/a": 7000, "en/b": 600, "ru/a": 1200}.items():
         lab.write(f"raw/{name}.jsonl", [f"{name} {n} {pieces[n % 100]}" for n in range(count)])
-    output = {"formats": ["huggingface", "megatron"], "shard_size": "4MB"}
+    output = {"formats": ["huggingface", "megatron"], "shard_size": "4MB", "max_shrink": 1}
     return lab.set(output=output, splits={"validation": 0.05}, compute={"workers": 2})
 
 
@@ -53,10 +52,12 @@ def undisturbed(tmp_path_factory, tiny_tokenizer):
     lab = Lab(tmp_path_factory.mktemp("undisturbed")).set(tokenizer={"load": str(tiny_tokenizer)})
     fill(lab, 0).cli("run")
     lab.old, lab.before = by_language(lab), tmp_path_factory.mktemp("before") / "project"
+    lab.old_id = lab.published.snapshot.id
     shutil.copytree(fill(lab, 500).root, lab.before, symlinks=True)
     started = time.monotonic()
     lab.cli("run")
     lab.new, lab.seconds = by_language(lab), time.monotonic() - started
+    lab.new_id = lab.published.snapshot.id
     return lab
 
 
@@ -68,28 +69,44 @@ def copy_of(undisturbed, root, first_build=False):
     return lab
 
 
-def assert_whole_then_finish(lab, undisturbed, first_build=False):
+def assert_whole_then_finish(lab, undisturbed, first_build=False, one_may_fail=False):
+    """The snapshot names all the old versions or all the new. A link may lag, but never names half a version."""
+    published = lab.published
+    is_either = published.snapshot.id in (undisturbed.new_id, undisturbed.old_id) or not published.snapshot.languages
+    assert is_either or one_may_fail
+    assert not any(lab.faults(all_versions=True)) if published.snapshot.languages else first_build
     for language, files in by_language(lab).items():
         assert files in ({} if first_build else undisturbed.old[language], undisturbed.new[language])
-    if list(lab.root.glob("out/*/v-*")):
-        assert not [
-            found for found in verify(lab.config, all_versions=True) if found.faults and found.version != "current"
-        ]
+        assert files != undisturbed.new[language] or published.snapshot.id == undisturbed.new_id or one_may_fail
     result = json.loads(lab.cli("run", "--json").stdout)
     assert by_language(lab) == undisturbed.new
     assert not list(lab.root.glob("out/*/.unfinished*"))
     return result
 
 
-def test_a_kill_at_any_moment_leaves_a_whole_version_or_none(undisturbed, tmp_path, request):
+# The time between the snapshot and its links is too short to hit by the clock.
+KILL_AT_A_LINK = """
+import os, sys, tokenize_pipeline
+left = iter(range(int(sys.argv[1]), -1, -1))
+sys.addaudithook(lambda event, _: event == "os.symlink" and not next(left) and os.kill(os.getpid(), 9))
+tokenize_pipeline.run()
+"""
+
+
+def test_a_kill_at_any_moment_leaves_a_whole_snapshot_or_none(undisturbed, tmp_path, request):
     rng = random.Random(7)
     for number in range(request.config.getoption("--kills")):
         lab = copy_of(undisturbed, tmp_path / str(number), first_build := number % 2 == 1)
-        with lab.start("run", **QUIET) as process:
-            time.sleep(rng.uniform(0.05, 1) * undisturbed.seconds)
-            family = psutil.Process(process.pid).children(recursive=True)
-            process.kill()
-        wait_for(lambda: not any(map(is_running, family)), 10)  # noqa: B023
+        if number % 5 == 4:
+            done = subprocess.run([sys.executable, "-c", KILL_AT_A_LINK, str(rng.randrange(2))], cwd=lab.set().root)
+            assert (done.returncode, lab.published.snapshot.id) == (-signal.SIGKILL, undisturbed.new_id)
+            assert by_language(lab) != undisturbed.new
+        else:
+            with lab.start("run", **QUIET) as process:
+                time.sleep(rng.uniform(0.05, 1) * undisturbed.seconds)
+                family = psutil.Process(process.pid).children(recursive=True)
+                process.kill()
+            wait_for(lambda: not any(map(is_running, family)), 10)  # noqa: B023
         assert_whole_then_finish(lab, undisturbed, first_build)
         shutil.rmtree(lab.root)
 
@@ -110,32 +127,25 @@ def test_a_large_file_resumes_from_its_finished_parts(undisturbed, tmp_path):
 def test_an_interrupt_stops_the_run_and_its_workers(training_lab, number, moment):
     lab = training_lab.set(tokenizer={"train": {"model": "unigram", "vocab_size": 2000}})
     lab.write("raw/en/slow.jsonl", [f"{text} {os.urandom(300).hex()}" for text in prose(40_000)])
-    with lab.start("run", **QUIET) as process:
+    with lab.start("run", **QUIET, process_group=0) as process:
         wait_for(lambda: workers_of(process))
         if moment == "in Dagster":
             wait_for(lambda: list(lab.root.glob(".tokenize/dagster/history/runs/*-*.db")))
             time.sleep(1)
         family = psutil.Process(process.pid).children(recursive=True)
-        process.send_signal(number)
+        # A terminal sends Ctrl-C to the workers too.
+        os.killpg(process.pid, number) if number == signal.SIGINT else process.send_signal(number)
         errors = process.communicate(timeout=20)[1]
     assert process.returncode == 130
     assert "Traceback" not in errors
     wait_for(lambda: not any(map(is_running, family)), 10)
 
 
-def test_an_interrupt_that_dagster_s_start_swallows_still_stops_the_run(lab, monkeypatch):
-    real, handlers = execute.fail_dead_runs, [signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM)]
-
-    def swallow_an_interrupt(*arguments):
-        with contextlib.suppress(KeyboardInterrupt):
-            signal.raise_signal(signal.SIGINT)
-        return real(*arguments)
-
+def test_a_run_leaves_the_program_s_signal_handlers_as_they_were(lab):
+    handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
     lab.write("raw/en/a.jsonl", ["one"])
-    monkeypatch.setattr(execute, "fail_dead_runs", swallow_an_interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        lab.run()
-    assert [signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM)] == handlers
+    assert lab.run().dagster_run_id
+    assert [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)] == handlers
 
 
 def test_a_killed_worker_is_a_clear_error(undisturbed, tmp_path):
@@ -164,7 +174,7 @@ def test_a_full_disk(undisturbed, tmp_path, place, megabytes):
         errors = lab.cli("run", code=1).stderr
         assert "No space left" in errors or "room on the disk" in errors
         subprocess.run(["mount", "-o", "remount,size=1g", folder], check=True)
-        assert_whole_then_finish(lab, undisturbed)
+        assert_whole_then_finish(lab, undisturbed, one_may_fail=True)
     finally:
         subprocess.run(["umount", "--lazy", folder], check=True)
 
@@ -189,6 +199,12 @@ from tokenize_pipeline.config.models import Compute
 print(Workers(Compute(), [], print).count)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1\n"
+
+
+def test_a_run_inside_a_multiprocessing_pool(undisturbed, tmp_path):
+    lab = copy_of(undisturbed, tmp_path)
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.apply(run, [lab.set().file]).snapshot == undisturbed.new_id
 
 
 def test_a_script_needs_no_main_guard(undisturbed, tmp_path):

@@ -4,17 +4,16 @@ from collections import Counter
 
 import pytest
 
-from tokenize_pipeline.compute import workers
+from tokenize_pipeline.compute import batching, workers
 from tokenize_pipeline.corpus import files, sampling
 from tokenize_pipeline.corpus.sampling import read_sample, share_budget
-from tokenize_pipeline.stages import batching
-from tokenize_pipeline.stages.building import sample as drawing
+from tokenize_pipeline.steps.sampled_corpus import driver as drawing
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline_tests.lab import prose
 
 
 def sample(lab, **settings):
-    result = lab.set(sample=settings).run(until="sampled_corpus")
+    result = lab.set(sample=settings).build(until="sampled_corpus")
     lab.notes = result.notes
     return list(read_sample(Location(next(iter(result.languages.values()))["path"])))
 
@@ -55,7 +54,7 @@ def test_the_sample_does_not_depend_on_the_guessed_bounds(training_lab, monkeypa
     for margin in (0.01, 1000):
         monkeypatch.setattr(drawing, "GUESS_MARGIN", margin)
         readings.clear()
-        path = lab.run(until="sampled_corpus", force="sampled_corpus").languages["en"]["path"]
+        path = lab.build(until="sampled_corpus", force="sampled_corpus").languages["en"]["path"]
         found[len(readings)] = list(read_sample(Location(path)))
     assert found[2] == found[1] != []
 

@@ -8,8 +8,8 @@ import pytest
 from transformers import AutoTokenizer
 
 from tokenize_pipeline import PipelineError, TokenDataset
-from tokenize_pipeline.formats.copies import copy_output, relocate
-from tokenize_pipeline.stages.verification import verify
+from tokenize_pipeline.commands.copy import copy_output, relocate
+from tokenize_pipeline.progress import Progress
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline_tests.formats.printed import ODD_FOLDER, two_languages
 
@@ -41,20 +41,20 @@ def test_one_command_fixes_a_copy(built, whole):
     assert relocate(Location(str(copy))) == 0
     assert relocate(Location(str(copy)), "team/tokenizer") and tokenizer_names(copy) == {"team/tokenizer"}
     if whole:
-        assert [verdict.faults for verdict in verify(built.set(output={"path": ODD_FOLDER}).config)] == [{}, {}]
+        assert built.set(output={"path": ODD_FOLDER}).faults() == [{}, {}]
 
 
 def test_copy_takes_the_current_versions_and_refuses_damage(built):
     built.set(packing={"seed": 1}).build()
     out, copy = built.root / "out", built.root / "copy"
     for _ in range(2):
-        assert copy_output(Location(str(out)), Location(str(copy))) == ["en", "ru"]
+        assert copy_output(Location(str(out)), Location(str(copy)), Progress()) == ["en", "ru"]
     assert len(list(copy.glob("*/v-*"))) == 2 and TokenDataset(copy).fingerprint == TokenDataset(out).fingerprint
     with pytest.raises(PipelineError, match="other than the output itself"):
-        copy_output(Location(str(out)), Location(str(out)))
+        copy_output(Location(str(out)), Location(str(out)), Progress())
     (built.current() / "train/megatron/shard_00000.bin").write_bytes(b"cut")
     with pytest.raises(PipelineError, match="is damaged"):
-        copy_output(Location(str(out)), Location(str(built.root / "second")))
+        copy_output(Location(str(out)), Location(str(built.root / "second")), Progress())
     shutil.rmtree(out)
     check_stands_alone(copy)
 

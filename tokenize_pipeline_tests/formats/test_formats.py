@@ -166,5 +166,5 @@ def test_there_is_no_blend_of_two_vocabularies(training_lab):
         training_lab.write(f"raw/{language}/a.jsonl", SAMPLE[language])
     training_lab.set(output={"formats": ["megatron"]}).build()
     assert (training_lab.root / "out/megatron_blend.json").exists()
-    training_lab.set(tokenizer={"train": {"vocab_size": 300}}).build(languages=("en",))
+    training_lab.set(tokenizer={"train": {"vocab_size": 300, "per_language": True}}).build()
     assert not (training_lab.root / "out/megatron_blend.json").exists()

@@ -1,7 +1,6 @@
 """The lines of the trainers that need a GPU or a checkout: what they prepare, and when there are none."""
 
 import dataclasses
-import glob
 import json
 import os
 import pickletools
@@ -18,8 +17,8 @@ from tokenize_pipeline import TokenDataset
 from tokenize_pipeline.cli.summaries import print_instructions
 from tokenize_pipeline.formats import FORMAT_NAMES, get_formats, megatron
 from tokenize_pipeline.formats.lines import all_instructions
-from tokenize_pipeline.formats.published import ShardFile, Token, describe_published
-from tokenize_pipeline.stages.blend import describe_output
+from tokenize_pipeline.formats.published import ShardFile, Token
+from tokenize_pipeline.publishing.description import describe_data_set
 from tokenize_pipeline_tests.formats.printed import GPT2, ODD_FOLDER, blocks, refusals, shell, two_languages
 from tokenize_pipeline_tests.lab import Lab
 
@@ -27,7 +26,7 @@ from tokenize_pipeline_tests.lab import Lab
 @pytest.fixture
 def closing(capsys):
     def build_and_print(lab, **request):
-        print_instructions(lab.config, describe_output(lab.build(**request)))
+        print_instructions(lab.config, lab.build(**request).published)
         return capsys.readouterr().out
 
     return build_and_print
@@ -44,7 +43,7 @@ def gpt2(tmp_path_factory):
     """The description of a real output, for cases that differ from it only in a size."""
     lab = two_languages(Lab(tmp_path_factory.mktemp("gpt2")))
     lab.set(tokenizer=GPT2, output={"formats": ["llmc", "raw"]}, packing={"sequence_length": 32}, splits={"val": 0.3})
-    return describe_output(lab.build())[0]
+    return lab.build().published[0]
 
 
 def stream(lab, split):
@@ -142,7 +141,8 @@ def test_a_run_of_one_language_prints_lines_for_all_that_are_built(project, clos
     assert "To train on en with" in printed and "all languages" not in printed
     assert "--train-data-path" in blocks(printed)["Megatron", "megatron"]
     for trainer, lines in blocks(closing(project, languages=("ru",))).items():
-        assert trainer[0] == "Megatron" or "['en', 'ru']" in lines or ("/en/v-" in lines and "/ru/v-" in lines)
+        is_whole = trainer[0] == "Megatron" or ("snapshot=" in lines and "languages=" not in lines)
+        assert is_whole or ("/en/v-" in lines and "/ru/v-" in lines)
 
 
 def test_languages_with_their_own_vocabularies_get_their_own_lines(training_lab, closing):
@@ -152,8 +152,7 @@ def test_languages_with_their_own_vocabularies_get_their_own_lines(training_lab,
 
 def test_the_lines_and_the_blend_take_a_relative_root(project):
     project.build()
-    files = glob.glob(f"{glob.escape(str(project.root / ODD_FOLDER))}/*/current/manifest.json")
-    [data] = describe_published(".", [json.loads(Path(file).read_text()) for file in files])
+    [data] = describe_data_set(project.published, root=".")
     lines = "\n".join(line for found in all_instructions(data) for line in found.lines)
     assert str(project.root) not in lines and "'./en/v-" in lines and "tokenizer: null" in lines
     assert all((project.root / ODD_FOLDER / f"{one}.idx").exists() for one in json.loads(megatron.blend(data))["valid"])
@@ -186,7 +185,7 @@ def test_wide_ids_go_only_to_the_model_that_they_belong_to(gpt2):
 
 
 def test_a_trainer_that_would_misread_the_padding_or_the_ids_gets_no_lines(project):
-    [data] = describe_output(project.set(packing={"remainder": "pad"}).build())
+    [data] = project.set(packing={"remainder": "pad"}).build().published
     assert "append EOS to our padding" in of("fairseq", data).why_not[0]
     odd = dataclasses.replace(data, tokenizer=dataclasses.replace(data.tokenizer, has_gaps=True, eos=None, pad=None))
     assert "have gaps" in of("Megatron", odd).why_not[0] and "pad token" in of("TRL", odd).why_not[0]

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import sqlite3
 import subprocess
 import sys
 import time
@@ -10,13 +12,15 @@ import dagster as dg
 import pytest
 from dagster._core.definitions.data_version import CachingStaleStatusResolver
 from dagster._core.loader import LoadingContextForTest
+from dagster._core.storage.event_log import SqliteEventLogStorage
 
-from tokenize_pipeline import RunFailed, TokenDataset, TokenizePipelineComponent, build_definitions
+from tokenize_pipeline import PipelineError, RunFailed, TokenDataset, TokenizePipelineComponent, build_definitions
 from tokenize_pipeline.names import ASSETS
+from tokenize_pipeline.orchestration import internals
 from tokenize_pipeline.orchestration.instance import fail_dead_runs
 from tokenize_pipeline.orchestration.session import LANGUAGES_TAG, RANGE_TAGS
-from tokenize_pipeline.stages.project import Project
-from tokenize_pipeline.work import encoding
+from tokenize_pipeline.steps.project import Project
+from tokenize_pipeline.tokenizer import encode as encoding
 from tokenize_pipeline_tests.lab import SAMPLE, Lab, prose
 
 LANGUAGES = ["de", "en", "ru"]
@@ -114,7 +118,7 @@ def test_a_wrong_id_fails_its_check_and_is_not_published(lab, instance, monkeypa
 
 
 def test_the_check_for_one_vocabulary_fails_on_two(training_lab, instance):
-    fill(training_lab).build()
+    fill(training_lab).set(tokenizer={"train": {"vocab_size": 300, "per_language": True}}).build()
     result = materialize(training_lab.set(tokenizer={"train": {"vocab_size": 300}}), instance, "en", "en")
     assert [check.check_name for check in result.get_asset_check_evaluations() if not check.passed] == [
         "one_vocabulary"
@@ -150,13 +154,13 @@ def test_what_retrains_and_what_the_launchpad_offers(training_lab, instance):
     assert set(lab.manifest()["tokenizer_origin"]["sample"]["languages"]) == set(LANGUAGES)
     first = lab.manifest()["tokenizer"]
     lab.write("raw/en/b.jsonl", prose(80))
-    assert status("trained_tokenizer", "en", "ru") == status("trained_tokenizer", keep_tokenizer=True) == "cached"
+    assert status("trained_tokenizer") == status("trained_tokenizer", force=True) == "cached"
+    assert status("trained_tokenizer", None, assets=["trained_tokenizer"]) == "cached"
     assert status("packed_shards", assets=["packed_shards"]) == "cached"
     assert status("packed_shards", assets=["packed_shards"], force=True) == "built"
     assert lab.manifest()["tokenizer"] == first
-    assert status("trained_tokenizer", None, assets=["trained_tokenizer"]) == "built"
-    assert status("packed_shards", "en", "en") == "built"
-    assert lab.manifest()["tokenizer"] != first
+    assert status("trained_tokenizer", retrain=True) == "built"
+    assert lab.manifest()["tokenizer"] == lab.manifest("ru")["tokenizer"] != first
 
 
 @pytest.mark.parametrize("tokenizer", ["loaded", "per language"])
@@ -189,11 +193,50 @@ def test_runs_of_the_command_line_are_in_the_instance(lab, instance):
     assert not (lab.root / ".tokenize/dagster").exists()
 
 
+@pytest.mark.parametrize("file", ["history/runs.db", "history/runs/index.db", "dagster.yaml"])
+@pytest.mark.parametrize("home", ["ours", "the user's"])
+def test_a_broken_home_gives_a_short_message_and_publishes_nothing(lab, monkeypatch, home, file):
+    first = fill(lab).run().snapshot
+    folder = lab.root / ".tokenize/dagster"
+    if home != "ours":
+        monkeypatch.setenv("DAGSTER_HOME", str(folder := folder.rename(lab.root / "home")))
+    (folder / file).write_bytes((folder / file).read_bytes()[:5000] if file.endswith("db") else b"storage: [")
+    with pytest.raises(PipelineError, match=r"^Dagster cannot use its home .{20,500}$"):
+        lab.set(packing={"seed": 1}).run()
+    assert lab.published.snapshot.id == first
+
+
+def test_a_history_that_cannot_be_written_after_the_commit_is_no_failure(lab, monkeypatch):
+    def store(storage, event, real=SqliteEventLogStorage.store_event):
+        if lab.current().exists():
+            raise sqlite3.OperationalError("database or disk is full")
+        real(storage, event)
+
+    monkeypatch.setattr(SqliteEventLogStorage, "store_event", store)
+    result = fill(lab).run()
+    assert "The work is done, but" in result.notes[0] and result.snapshot
+
+
+def test_the_user_s_instance_is_never_patched(lab, instance, monkeypatch):
+    seen, real = [], internals.provenance
+
+    def look(context):
+        seen.append("_connect" in vars(context.instance.event_log_storage))
+        return real(context)
+
+    monkeypatch.setattr(internals, "provenance", look)
+    fill(lab).run(until="raw_corpus")
+    materialize(lab, instance, assets=["raw_corpus"])
+    monkeypatch.delenv("DAGSTER_HOME")
+    lab.run(until="raw_corpus")
+    assert seen == [False, False, True]
+
+
 def test_a_killed_run_does_not_hold_the_queue(lab, instance):
     fill(lab)
-    program = "import os; from tokenize_pipeline.orchestration import assets, events; import tokenize_pipeline as tp\n"
+    program = "import os; from tokenize_pipeline.orchestration import internals; import tokenize_pipeline as tp\n"
     subprocess.run(
-        [sys.executable, "-c", program + "events.silent_output = lambda: os._exit(9); tp.run()"], cwd=lab.root
+        [sys.executable, "-c", program + "internals.silent_output = lambda: os._exit(9); tp.run()"], cwd=lab.root
     )
     assert instance.get_runs()[0].status.value == "STARTED"
     time.sleep(1)
@@ -277,6 +320,16 @@ def test_a_language_is_left_alone_while_it_is_written(training_lab, instance):
     lab.write("raw/en/c.jsonl.part", "downloading")
     assert ticks.schedule() == [["de"]]
     assert ticks.schedule() == "Files are still being written for en, ru."
+
+
+def test_the_schedule_does_not_publish_a_language_that_lost_its_files(lab, instance):
+    fill(lab).write("raw/en/share.jsonl", prose(500))
+    lab.build()
+    ticks, before = Ticks(lab, instance), lab.published_bytes()
+    (lab.root / "raw/en/share.jsonl").unlink()
+    shutil.rmtree(lab.root / "raw/ru")
+    assert ticks.schedule() == [["en", "ru"]]
+    assert (instance.get_runs()[0].status.value, lab.published_bytes()) == ("FAILURE", before)
 
 
 def test_the_sensor_is_off_by_default_and_tries_a_bad_file_once(lab, instance):

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from tokenize_pipeline import MixtureSampler, TokenDataset, load_config, run
-from tokenize_pipeline.stages.verification import verify
+from tokenize_pipeline import MixtureSampler, TokenDataset, run
+from tokenize_pipeline.commands.verify import verify
+from tokenize_pipeline.publishing.snapshots import DataSet
+from tokenize_pipeline.store.location import Location
 
 
 @pytest.fixture
@@ -21,7 +23,7 @@ def test_it_opens_whole(project, format):
     data = TokenDataset(project / "published", format=format)
     ids = [token for item in data for token in item["input_ids"].tolist()]
     assert data.tokenizer.decode(ids) == "".join(f"{text}</s>" for text in texts)
-    assert [verdict.faults for verdict in verify(load_config(project))] == [{}]
+    assert [verdict.faults for verdict in verify(DataSet(Location(str(project / "published"))))] == [{}]
 
 
 def test_its_tokenizer_is_kept_for_new_data(project):

@@ -14,11 +14,11 @@ from transformers import GemmaTokenizer, tokenization_utils_tokenizers
 from transformers.models.qwen2 import tokenization_qwen2 as qwen2
 from transformers.models.qwen3_5 import tokenization_qwen3_5 as qwen3_5
 
+from tokenize_pipeline.steps.tokenized_documents import encoders as opened
 from tokenize_pipeline.tokenizer import encode, fast_engine, patterns
 from tokenize_pipeline.tokenizer.encode import Encoder, choose_engine
 from tokenize_pipeline.tokenizer.fast_form import FastForm
 from tokenize_pipeline.tokenizer.sentencepiece_model import convert_sentencepiece
-from tokenize_pipeline.work import tokenizers as opened
 from tokenize_pipeline_tests.lab import ALL_TEXTS, prose
 
 BYTES = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}

@@ -1,0 +1,40 @@
+"""Deleting old versions and the snapshots that name them. Tokenizers are never deleted."""
+
+from tokenize_pipeline.publishing.manifest import MANIFEST, VersionManifest
+from tokenize_pipeline.publishing.snapshots import DataSet, Snapshot
+from tokenize_pipeline.publishing.versions import language_folders
+from tokenize_pipeline.store.tokenizer_folders import copy_folder, read_folder
+
+OldVersions = dict[tuple[str, str], VersionManifest]  # By language and name.
+
+
+def old_versions(published: DataSet, kept: list[Snapshot], spare: int = 0) -> OldVersions:
+    """Those that no kept snapshot names and that are not waiting, less the newest `spare` of each language."""
+    members = [published.waiting, *(snapshot.languages for snapshot in kept)]
+    old: dict[tuple[str, str], VersionManifest | None] = {}
+    for language, versions in language_folders(published.root).items():
+        named = {found[language].version for found in members if language in found}
+        entries = {name: (versions.folder / name / MANIFEST).stat() for name in set(versions.names()) - named}
+        newest_first = sorted(((entry.modified, name) for name, entry in entries.items() if entry), reverse=True)
+        old |= {(language, name): versions.manifest(name) for _, name in newest_first[spare:]}
+    return {place: manifest for place, manifest in old.items() if manifest}
+
+
+def delete_versions(published: DataSet, old: OldVersions) -> None:
+    """Snapshots go first, so that every snapshot in the history is whole."""
+    for snapshot in published.history()[1:]:
+        if any((language, member.version) in old for language, member in snapshot.languages.items()):
+            published.forget(snapshot)
+    for key, (language, name) in {manifest.keys.trained_tokenizer: at for at, manifest in old.items()}.items():
+        own = published.root / language / name / "tokenizer"
+        if read_folder(published.tokenizers / key) is None and (info := read_folder(own)):
+            copy_folder(own, info, published.tokenizers / key)
+    for (language, name), manifest in old.items():
+        published.versions(language).delete(name, manifest)
+
+
+def keep_newest(published: DataSet, count: int) -> None:
+    history = published.history()
+    for snapshot in history[count:]:
+        published.forget(snapshot)
+    delete_versions(published, old_versions(published, history[:count]))

@@ -1,0 +1,1 @@
+"""A version of each language, and the commit that publishes them."""

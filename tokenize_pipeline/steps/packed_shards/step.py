@@ -1,0 +1,124 @@
+"""Each stale language gets a version. One commit then publishes them all."""
+
+import dataclasses
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from tokenize_pipeline.errors import PipelineError, attempt
+from tokenize_pipeline.names import PACKED_SHARDS
+from tokenize_pipeline.publishing.manifest import MANIFEST
+from tokenize_pipeline.publishing.versions import version_name
+from tokenize_pipeline.steps.causes import Causes, FileChange, Reason
+from tokenize_pipeline.steps.outcomes import Outcome, Outcomes, for_each
+from tokenize_pipeline.steps.packed_shards.commit import commit, held_out_sets, prepare_output
+from tokenize_pipeline.steps.packed_shards.version import Version, version_key
+from tokenize_pipeline.steps.raw_corpus.held_out import union_key
+from tokenize_pipeline.steps.run import Run
+from tokenize_pipeline.steps.tokenized_documents.documents import Documents
+from tokenize_pipeline.store.manifests import damaged_files
+
+# While one language's index is being sorted, the workers write another's shards.
+_LANGUAGES_AT_ONCE = 4
+
+
+def plan(run: Run, languages: list[str], documents: Outcomes[Documents]) -> Outcomes[Version]:
+    held_out = held_out_sets(run, {name: found for name in languages if (found := documents[name].value)})
+
+    def plan_language(language: str) -> Outcome[Version]:
+        run.published.versions(language).current()  # Refuses a `current` that is someone else's.
+        found = documents[language].value
+        if found and (copies := _known_copies(run, found, held_out)) is not None:
+            return _plan(run, found, held_out, copies)
+        changes = found.changes if found else documents[language].causes
+        return Outcome(None, (*changes, *run.setting_changes(language, PACKED_SHARDS)) or (Reason.HELD_OUT_CHANGED,))
+
+    return for_each(languages, plan_language)
+
+
+def build(run: Run, planned: Outcomes[Version], documents: Outcomes[Documents]) -> Outcomes[Version]:
+    def settle(language: str) -> Outcome[Version]:
+        """A damaged part kept the plan from finding the held-out copies."""
+        from tokenize_pipeline.steps.packed_shards.copies import find_copies_repairing
+
+        found, held_out = documents[language].known, held_out_sets(run, {n: documents[n].known for n in planned})
+        return _plan(run, found, held_out, find_copies_repairing(run, found.parts, held_out))
+
+    outcomes = planned | for_each([language for language, outcome in planned.items() if not outcome.value], settle)
+    prepare_output(run, {language: documents[language].known.tokenizer for language in planned})
+    if stale := {name: outcome for name, outcome in outcomes.items() if outcome.value and not outcome.value.manifest}:
+        outcomes |= _build_all(run, stale)
+    ready = {language: outcome for language, outcome in outcomes.items() if not outcome.error}
+    for language in commit(run, ready):
+        waiting = dataclasses.replace(ready[language].known, is_waiting=True)
+        outcomes[language] = dataclasses.replace(ready[language], value=waiting)
+    return outcomes
+
+
+def _known_copies(run: Run, documents: Documents, held_out: frozenset[str]) -> str | None:
+    """None if the parts that would tell are not in the cache."""
+    language = documents.raw.language
+    if not held_out:
+        return ""
+    published = run.published.manifest(language)
+    if published and not run.force and published.keys.tokenized_documents == documents.key:
+        same_splits = published.settings[PACKED_SHARDS]["splits"] == run.config.splits
+        if same_splits and run.published.snapshot.languages[language].searched_for == union_key(held_out):
+            return published.keys.held_out_copies
+    if documents.manifest is None:
+        return None
+    from tokenize_pipeline.steps.packed_shards.copies import find_copies
+
+    return find_copies(run, documents.part_list, held_out)
+
+
+def _plan(run: Run, documents: Documents, held_out: frozenset[str], copies: str) -> Outcome[Version]:
+    language, key = documents.raw.language, version_key(run, documents, copies)
+    versions, name = run.published.versions(language), version_name(key)
+    version = Version(key, documents, held_out, copies, None if run.force else versions.whole_manifest(name))
+    member = run.published.snapshot.languages.get(language)
+    if run.force:
+        return Outcome(version, (Reason.FORCED,))
+    if member is None or member.version != name:
+        return Outcome(version, _changes(run, version) + ((Reason.UNPUBLISHED,) if version.manifest else ()))
+    if version.manifest:
+        return Outcome(version, () if versions.current() == name else (Reason.LINK_BEHIND,))
+    published = run.published.manifest(language)
+    faults = damaged_files(versions.folder / name, published.files, False) if published else {MANIFEST: "is damaged"}
+    return Outcome(version, tuple(FileChange(*fault) for fault in faults.items()))
+
+
+def _changes(run: Run, version: Version) -> Causes:
+    documents = version.documents
+    published = run.published.manifest(documents.raw.language)
+    changes = documents.changes + run.setting_changes(documents.raw.language, PACKED_SHARDS)
+    if changes or published is None:
+        return changes or (Reason.OUTDATED,)
+    if published.keys.held_out_copies != version.copies:
+        return (Reason.HELD_OUT_CHANGED,)
+    is_same_tokenizer = published.keys.trained_tokenizer == documents.tokenizer.info.key
+    return (Reason.OUTDATED,) if is_same_tokenizer else (Reason.TOKENIZER_FILES_CHANGED,)
+
+
+def _build_all(run: Run, stale: Outcomes[Version]) -> Outcomes[Version]:
+    from tokenize_pipeline.steps.packed_shards.driver import build_version
+
+    sizes = {language: outcome.known.documents.counts.bytes for language, outcome in stale.items()}
+    advance = run.journal.start("Packing", sum(sizes.values()))
+
+    def build_language(language: str) -> Outcome[Version]:
+        started, planned = time.monotonic(), stale[language]
+        manifest = attempt(build_version, run, planned.known, advance)
+        if isinstance(manifest, PipelineError):
+            return Outcome(error=manifest)
+        speed = sizes[language] / (time.monotonic() - started)
+        return Outcome(dataclasses.replace(planned.known, manifest=manifest), planned.causes, True, speed)
+
+    largest_first = sorted(stale, key=lambda language: -sizes[language])
+    with ThreadPoolExecutor(_LANGUAGES_AT_ONCE) as threads:
+        try:
+            outcomes = dict(zip(largest_first, threads.map(build_language, largest_first), strict=True))
+        except BaseException:
+            run.workers.close()  # Makes the threads stop, before the lock is released.
+            raise
+    run.journal.languages_packed += sum(outcome.built for outcome in outcomes.values())
+    return outcomes

@@ -1,0 +1,1 @@
+"""The training text that the tokenizer learns from."""

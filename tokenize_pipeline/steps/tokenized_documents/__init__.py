@@ -1,0 +1,1 @@
+"""The ids of every document, cached in parts."""

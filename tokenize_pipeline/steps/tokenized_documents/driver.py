@@ -1,0 +1,126 @@
+"""Tokenizing the stale languages, and adding up what the workers report."""
+
+import dataclasses
+import time
+
+from tokenize_pipeline.corpus.documents import place_of
+from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.quantities import counted, first_few
+from tokenize_pipeline.steps.checks import enforce
+from tokenize_pipeline.steps.outcomes import Outcome, Outcomes, for_each
+from tokenize_pipeline.steps.run import Journal, Run
+from tokenize_pipeline.steps.tokenized_documents.documents import (
+    DOCUMENTS_CHECKS,
+    Distrust,
+    Documents,
+    DocumentsManifest,
+    Inspection,
+    PlannedPart,
+)
+from tokenize_pipeline.steps.tokenized_documents.inspection import InspectionTask, inspect_part
+from tokenize_pipeline.steps.tokenized_documents.parts import Results, distinct_bytes, ensure_parts, read_repairing
+from tokenize_pipeline.steps.tokenized_documents.worker import PartResult
+from tokenize_pipeline.store.counts import ReadCounts, totals
+from tokenize_pipeline.store.manifests import write_manifest
+from tokenize_pipeline.tokenizer.encode import EngineMismatch
+
+Finished = list[tuple[PlannedPart, PartResult]]
+
+
+def tokenize(run: Run, stale: Outcomes[Documents]) -> Outcomes[Documents] | None:
+    """None if an engine disagreed with the reference. The documents then have other keys, and are planned again."""
+    project, documents = run.project, {language: outcome.known for language, outcome in stale.items()}
+    for found in documents.values():
+        write_manifest(project.manifest("lists", found.key), found.part_list)
+    plans = {language: found.parts for language, found in documents.items()}
+    started = time.monotonic()
+    results = ensure_parts(run, plans, run.force, run.journal.start("Tokenizing", distinct_bytes(plans)))
+    if _distrust(run, plans, results):
+        return None
+    fresh = [result for result in results.values() if isinstance(result, PartResult) and result.built]
+    speed = sum(result.summary.bytes for result in fresh) / (time.monotonic() - started)
+    read = for_each(plans, lambda language: Outcome(_finished(run.journal, language, plans[language], results)))
+    firsts = {
+        language: next(planned for planned, result in outcome.value if result.summary.documents)
+        for language, outcome in read.items()
+        if outcome.value
+    }
+    inspections = _inspect(run, firsts, documents)
+
+    def finish(language: str) -> Outcome[Documents]:
+        if error := read[language].error:
+            raise error
+        found, summaries = documents[language], [result.summary for _, result in read[language].known]
+        manifest = DocumentsManifest(
+            found.key,
+            found.encoder.engine,
+            found.engine_reason,
+            ReadCounts(**totals(ReadCounts, summaries)),
+            max(summary.largest_id for summary in summaries),
+            found.encoder.largest_id,
+            inspections[language],
+        )
+        enforce(DOCUMENTS_CHECKS, manifest)
+        write_manifest(project.manifest("documents", found.key), manifest)
+        return Outcome(dataclasses.replace(found, manifest=manifest), stale[language].causes, True, speed or None)
+
+    return for_each(documents, finish)
+
+
+def _distrust(run: Run, plans: dict[str, list[PlannedPart]], results: Results) -> bool:
+    """Take a tokenizer off the fast engine for good if they disagreed."""
+    mismatches = {
+        planned.encoder.identity: result
+        for plan in plans.values()
+        for planned in plan
+        if isinstance(result := results.get(planned.key), EngineMismatch)
+    }
+    for identity, mismatch in mismatches.items():
+        write_manifest(run.project.manifest("distrusted", identity), Distrust(mismatch.reason))
+        run.journal.note(f"{mismatch}. All text for this tokenizer is encoded again with `tokenizers`.")
+    return bool(mismatches)
+
+
+def _finished(journal: Journal, language: str, plan: list[PlannedPart], results: Results) -> Finished:
+    """Raises the language's first error, and notes what was odd."""
+    answers = [results.get(planned.key) for planned in plan]
+    if error := next((answer for answer in answers if isinstance(answer, PipelineError)), None):
+        raise error
+    done = [(planned, answer) for planned, answer in zip(plan, answers, strict=True) if isinstance(answer, PartResult)]
+    counts = ReadCounts(**totals(ReadCounts, [result.summary for _, result in done]))
+    for planned, result in done:
+        for text in result.summary.notes[:5]:
+            journal.note(f"{planned.part.file.location}: {text}.")
+    filled = {planned.file_number for planned, result in done if result.summary.records}
+    if empty := [str(p.part.file.location) for p in plan if p.file_number not in filled and p.part.file.language]:
+        journal.note(f"{counted(len(empty), 'file')} with no records, as a failed export leaves: {first_few(empty)}.")
+    rejected = ((planned.part, *bad) for planned, result in done for bad in result.summary.rejected_records)
+    example = ""
+    if first := next(rejected, None):
+        part, record, reason = first
+        example = f" The first is {place_of(part, record, part.file.options.traits.unit)}: {reason}."
+    if not counts.documents:
+        raise PipelineError(
+            f"{language} has no documents: of {counted(counts.records, 'record')} in {plan[0].part.file.location}"
+            f"{' and other files' * bool(plan[-1].file_number)}, {counts.empty:,} are empty and "
+            f"{counts.rejected:,} are rejected.{example or ' Check the files, `text_field` and `languages`.'}"
+        )
+    if example:
+        journal.note(f"{language}: {counted(counts.rejected, 'record')} rejected, listed in rejected.jsonl.{example}")
+    return done
+
+
+def _inspect(run: Run, firsts: dict[str, PlannedPart], documents: dict[str, Documents]) -> dict[str, Inspection]:
+    tasks = {}
+    for language, planned in firsts.items():
+        options, info = planned.part.file.options, documents[language].tokenizer.info
+        whole_text = options.segments == "document" and not options.traits.holds_ids
+        # GPT-2 calls its delimiter unknown, though no text is.
+        unknown = None if info.lossless else info.role_ids.get("unk_token")
+        exact = info.lossless and whole_text and not planned.encoder.parse_special_tokens
+        tasks[planned.key] = InspectionTask(run.project.part(planned.key), planned.encoder, unknown, exact)
+
+    def inspect(parts: list[PlannedPart]) -> list[Inspection | None]:
+        return run.workers.all(inspect_part, [tasks[one.key] for one in parts], sum(one.part.weight for one in parts))
+
+    return dict(zip(firsts, read_repairing(run, list(firsts.values()), inspect), strict=True))

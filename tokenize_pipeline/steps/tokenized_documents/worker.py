@@ -1,0 +1,124 @@
+"""Reading a range of an input file once, and writing a part for each language in it."""
+
+import contextlib
+import dataclasses
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tokenize_pipeline.corpus.documents import Documents, PartReader, bad_record
+from tokenize_pipeline.corpus.files import Part
+from tokenize_pipeline.steps.tokenized_documents.documents import EncoderSpec
+from tokenize_pipeline.steps.tokenized_documents.encoders import open_encoders
+from tokenize_pipeline.store.arrays import group_sums
+from tokenize_pipeline.store.keys import checksum
+from tokenize_pipeline.store.location import Location
+from tokenize_pipeline.store.parts import DOCUMENT, PartSummary, id_type, read_summary, write_summary
+from tokenize_pipeline.store.sink import Sink
+from tokenize_pipeline.tokenizer.encode import Encoder
+
+
+class Target(NamedTuple):
+    language: int  # Its position among the file's languages.
+    encoder: EncoderSpec
+    place: Location
+
+
+class Job(NamedTuple):
+    part: Part
+    targets: list[Target]
+
+
+@dataclass(frozen=True)
+class PartResult:
+    built: bool
+    summary: PartSummary  # With only the first of its rejected records.
+
+
+def encode_job(job: Job, skip_bad: bool, force: bool) -> list[PartResult]:
+    """A result for each target. A part that is in the cache is not built, unless forced."""
+    cached = [None if force else read_summary(target.place) for target in job.targets]
+    missing = [target for target, summary in zip(job.targets, cached, strict=True) if summary is None]
+    built = iter(_build(job.part, missing, skip_bad) if missing else [])
+    results = []
+    for found in cached:
+        summary = found or next(built)
+        if summary.rejected_records and not skip_bad:
+            raise bad_record(job.part, *summary.rejected_records[0])
+        results.append(
+            PartResult(not found, dataclasses.replace(summary, rejected_records=summary.rejected_records[:1]))
+        )
+    return results
+
+
+def _build(part: Part, targets: list[Target], skip_bad: bool) -> list[PartSummary]:
+    encoders = open_encoders({target.encoder for target in targets})
+    reader = PartReader(part, skip_bad)
+    if part.file.options.traits.holds_ids:
+        reader.valid_ids = encoders[targets[0].encoder].valid_ids
+    with contextlib.ExitStack() as stack:
+        writers = [
+            _PartWriter(part, target, encoders[target.encoder], stack.enter_context(target.place.create()))
+            for target in targets
+        ]
+        for documents in reader:
+            for writer in writers:
+                writer.add(documents)
+        return [writer.finish(reader) for writer in writers]
+
+
+class _PartWriter:
+    def __init__(self, part: Part, target: Target, encoder: Encoder, sink: Sink) -> None:
+        self._options, self._language = part.file.options, target.language
+        self._encoder, self._sink = encoder, sink
+        self._id_type = id_type(target.encoder.largest_id)
+        self._documents, self._segment_lengths = bytearray(), bytearray()
+        self._bytes = self._largest_id = 0
+
+    def add(self, documents: Documents) -> None:
+        mine = np.flatnonzero(documents.languages == self._language)
+        if not len(mine):
+            return
+        texts = documents.texts if len(mine) == len(documents.texts) else [documents.texts[n] for n in mine.tolist()]
+        table = np.zeros(len(mine), DOCUMENT)
+        table["hash"], table["record"] = documents.hashes[mine], documents.records[mine]
+        if self._options.traits.holds_ids:
+            self._write_ids(np.concatenate(texts))
+            table["length"] = list(map(len, texts))
+        elif self._options.segments == "line":
+            lines = [list(filter(None, text.replace("\r\n", "\n").split("\n"))) for text in texts]
+            lengths = self._encoder.encode_in_steps([line for document in lines for line in document], self._write_ids)
+            table["segments"] = list(map(len, lines))
+            table["length"] = group_sums(lengths, table["segments"])
+            self._segment_lengths += lengths.astype("<u4").tobytes()
+        else:
+            table["length"] = self._encoder.encode_in_steps(texts, self._write_ids)
+        self._bytes += int(documents.sizes[mine].sum())
+        self._documents += table.tobytes()
+
+    def _write_ids(self, ids: np.ndarray) -> None:
+        self._largest_id = max(self._largest_id, int(ids.max(initial=0)))
+        self._sink.write(ids.astype(self._id_type, copy=False).data)
+
+    def finish(self, reader: PartReader) -> PartSummary:
+        rejected = [(record, reason) for language, record, reason in reader.rejected if language == self._language]
+        id_bytes, tables = self._sink.size, self._documents + self._segment_lengths
+        self._sink.write(tables)
+        summary = PartSummary(
+            records=int(reader.records[self._language]),
+            documents=len(self._documents) // DOCUMENT.itemsize,
+            empty=int(reader.empty[self._language]),
+            rejected=len(rejected),
+            bytes=self._bytes,
+            tokens=id_bytes // self._id_type.itemsize,
+            largest_id=self._largest_id,
+            lines=reader.lines,
+            notes=reader.notes,
+            rejected_records=rejected,
+            id_bytes=id_bytes,
+            body=self._sink.facts,
+            tables_checksum=checksum(memoryview(tables)),
+        )
+        write_summary(self._sink, summary)
+        return summary

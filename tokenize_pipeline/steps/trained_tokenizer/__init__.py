@@ -1,0 +1,1 @@
+"""A folder that `AutoTokenizer.from_pretrained` opens, trained here or loaded."""

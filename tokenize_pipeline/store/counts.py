@@ -1,0 +1,38 @@
+"""The counts that follow records from a file into a version."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+
+@dataclass(frozen=True)
+class ReadCounts:
+    records: int
+    documents: int
+    empty: int
+    rejected: int
+    bytes: int
+    tokens: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowCounts:
+    rows: int = 0
+    padding: int = 0
+    overlap: int = 0
+    dropped: int = 0
+    room: int = 0  # The tokens that the rows could hold.
+
+
+@dataclass(frozen=True, kw_only=True)
+class VersionCounts(RowCounts, ReadCounts):
+    """`documents` and `tokens` are those that were written, with BOS, EOS and the suffix."""
+
+    text_tokens: int
+    duplicates: int
+    held_out_copies: int = 0
+
+
+def totals(kind: type[ReadCounts | RowCounts], items: Sequence[ReadCounts | RowCounts]) -> dict[str, Any]:
+    """The sum of each of the counts of `kind`."""
+    return {field.name: sum(getattr(item, field.name) for item in items) for field in fields(kind)}

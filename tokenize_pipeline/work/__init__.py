@@ -1,1 +1,0 @@
-"""Work units: the functions that run on workers. They take places and return counts, never text or ids."""
