@@ -18,15 +18,25 @@ FAST_ENGINE = "fastokens"
 WORD_ENGINE = "tokenizers by word"
 REFERENCE_ENGINE = "tokenizers"
 
-_HELD_OUT = re.compile(r"(?i)(?<![a-z])(test(s|ing|set)?|val(id(ation)?)?|dev(set)?|eval|held_?out|holdout)(?![a-z])")
+_SPLIT_WORD = re.compile(
+    r"(?i)(?<![^\W\d_])(?:(?P<train>train(?:ing|set)?)|(?P<test>test(?:s|ing|set)?)|(?P<eval>eval(?:uation|set)?)"
+    r"|(?P<validation>validation|held[-_]?out|hold[-_]?out)|(?P<valid>valid(?:set)?)|(?P<val>val(?:set)?)"
+    r"|(?P<dev>dev(?:set|test)?))(?![^\W\d_])"
+)
 
 
-def held_out_paths(paths: list[str]) -> list[str]:
-    """Those that are named like validation or test data."""
-    joined = "\n".join(paths).lower()
-    # A plain search of them all is many times quicker than the pattern, and mostly finds nothing.
-    likely = any(word in joined for word in ("test", "val", "dev", "held", "hold"))
-    return list(filter(_HELD_OUT.search, paths)) if likely else []
+def split_named_in(path: str, whole: bool = False) -> str | None:
+    """The split that a word of the path names, or with `whole` the path itself. The first held-out one wins."""
+    lower = path.lower()
+    # Plain searches are many times quicker than the pattern, and mostly find nothing.
+    if not ("train" in lower or "test" in lower or "val" in lower or "dev" in lower or "out" in lower):
+        return None
+    words = [found.lastgroup for found in _SPLIT_WORD.finditer(path) if not whole or found[0] == path]
+    return next((word for word in words if word != TRAIN), TRAIN if words else None)
+
+
+def held_out_named_in(path: str, whole: bool = False) -> str | None:
+    return None if (split := split_named_in(path, whole)) == TRAIN else split
 
 
 def check_name(name: str) -> str:

@@ -48,8 +48,7 @@ TokenizerName = Annotated[
 def _config(
     path: str | None, overrides: list[str] | None, data: str | None = None, tokenizer: str | None = None
 ) -> "Config":
-    from tokenize_pipeline.config import load_config, parse_config
-    from tokenize_pipeline.config.models import Origin
+    from tokenize_pipeline.config import load_config
 
     if data is None:
         if tokenizer:
@@ -57,8 +56,17 @@ def _config(
         return load_config(path, overrides or ())
     if path:
         raise PipelineError("Give a config file or `--input`, not both.")
-    settings = {"sources": [{"path": data}], "tokenizer": {"load": tokenizer}}
-    return parse_config(settings, Origin(overrides=tuple(overrides or ())))
+    from tokenize_pipeline.commands.init.without_config import config_for_input
+
+    return config_for_input(data, tokenizer, overrides or (), warn)
+
+
+def _defaults(overrides: list[str] | None) -> "Config":
+    """For a command that needs only places and storage options, where there is no config file."""
+    from tokenize_pipeline.config import parse_config
+    from tokenize_pipeline.config.models import Origin
+
+    return parse_config({"sources": [{"path": "."}]}, Origin(overrides=tuple(overrides or ())))
 
 
 @app.command()
@@ -140,18 +148,19 @@ def init(
     path: Annotated[str, Argument(metavar="PATH", help="A file, folder, glob or URL of text.")],
     tokenizer: TokenizerName = None,
     output: Annotated[Path, Option("--output", "-o", help="The file to write.")] = Path("pipeline.yaml"),
+    text_field: Annotated[str | None, Option(metavar="NAME", help="The field of the text. Default: find it.")] = None,
 ) -> None:
     """Look at the data at PATH, and write a pipeline.yaml for it."""
-    from tokenize_pipeline.commands.init import starter_config
+    from tokenize_pipeline.commands.init.starter import describe, starter_config
 
     if output.exists():
         raise PipelineError(f"{output} exists already. Move it, or name another file with `--output`.")
-    text, listing = starter_config(path, output.absolute().parent, tokenizer)
+    text, proposal = starter_config(path, output.absolute().parent, tokenizer, text_field)
     output.write_text(text, encoding="utf-8")
-    for note in listing.notes:
+    say("\n".join(describe(proposal)))
+    for note in proposal.listing.notes:
         warn(note)
-    files = counted(sum(map(len, listing.files.values())), "file")
-    say(f"Wrote {output} for {files}. Languages: {first_few(listing.languages, 30)}.")
+    say(f"Wrote {output}.")
     say(f"Next: tokenize-pipeline run {shlex.quote(str(output))}")
 
 
@@ -271,7 +280,7 @@ def copy(
     from tokenize_pipeline.commands.copy import copy_output
     from tokenize_pipeline.store.location import Location
 
-    options = _config(config, overrides, None if config else ".").storage_options
+    options = (_config(config, overrides) if config else _defaults(overrides)).storage_options
     source, target = (Location.parse(place, Path.cwd(), options) for place in (output, folder))
     say(f"Copied {first_few(copy_output(source, target, Reporter()), 30)} to {target}")
 
@@ -296,9 +305,9 @@ def _published(path: str | None, overrides: list[str] | None) -> "tuple[DataSet,
     from tokenize_pipeline.store.location import Location
 
     if path and ("://" in path or (Path(path).is_dir() and not Path(path, "pipeline.yaml").exists())):
-        return DataSet(Location.parse(path, Path.cwd(), _config(None, overrides, ".").storage_options)), None
+        return DataSet(Location.parse(path, Path.cwd(), _defaults(overrides).storage_options)), None
     has_config = bool(path) or has_default_config() or not Path("out").is_dir()
-    config = _config(path, overrides, None if has_config else ".")
+    config = _config(path, overrides) if has_config else _defaults(overrides)
     return DataSet(Project(config).output), config if has_config else None
 
 

@@ -122,8 +122,15 @@ class Config(Section):
     def origin(self) -> Origin:
         return self._origin
 
+    @property
+    def source_names(self) -> list[str]:
+        """A source with no name is known by its position."""
+        return [source.name or str(number) for number, source in enumerate(self.sources)]
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if twice := [name for name in self.source_names if self.source_names.count(name) > 1]:
+            raise ValueError(f"two sources have the name {twice[0]!r}; give each its own `name`")
         if TRAIN in self.splits or sum(self.splits.values()) >= 1:
             raise ValueError("`splits` names only held-out shares, which add up to less than 1; the rest is train")
         if all(source.split for source in self.sources):

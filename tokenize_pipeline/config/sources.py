@@ -2,11 +2,23 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import ByteSize, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, model_validator
 
 from tokenize_pipeline.config.types import AsList, Count, Encoding, Name, Section, Size, Text
 
-InputFormat = Literal["auto", "jsonl", "json", "csv", "tsv", "parquet", "arrow", "text", "numpy", "lm_dataformat"]
+InputFormat = Literal[
+    "auto", "jsonl", "json", "csv", "tsv", "parquet", "arrow", "text", "wet", "numpy", "lm_dataformat"
+]
+
+
+def _one_line(text: str) -> str:
+    if not text.strip() or "\n" in text or "\r" in text:
+        raise ValueError("give the text of one line, without its line end; for blank lines, set `documents: paragraph`")
+    return text.strip()
+
+
+# YAML reads `name: 2024` as a number.
+Label = Annotated[Text, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 
 
 class HubDataset(Section):
@@ -17,13 +29,16 @@ class HubDataset(Section):
 
 
 class Source(Section):
+    name: Label | None = None
     path: Text | None = None
     hub: HubDataset | None = None
     language: Name | None = None
     language_field: Text | None = None
     text_field: Text = "text"
+    records_field: Text | None = None
     format: InputFormat = "auto"
     documents: Literal["file", "line", "paragraph"] = "file"
+    separator: Annotated[str, AfterValidator(_one_line)] | None = None
     segments: Literal["document", "line"] = "document"
     encoding: Encoding = "utf-8"
     delimiter: Annotated[str, Field(pattern=r"^[\t !#-/:-@\[-`{-~]$")] | None = None
@@ -31,6 +46,7 @@ class Source(Section):
     max_document_size: Annotated[Size, Field(le=10**9)] = ByteSize(64_000_000)
     split: Name | None = None
     exclude: Annotated[tuple[Text, ...], AsList] = ()
+    members: Annotated[tuple[Text, ...], AsList] = ()
     max_files: Count | None = None
 
     @property
@@ -46,6 +62,8 @@ class Source(Section):
             self.refuse_unused(["language", "language_field"], "beside {language} in the path")
         if self.language:
             self.refuse_unused(["language_field"], "beside `language`")
+        if self.separator:
+            self.refuse_unused(["documents"], "beside `separator`")
         if "{split}" in self.template:
             self.refuse_unused(["split"], "beside {split} in the path")
         return self

@@ -2,24 +2,25 @@
 
 import functools
 import os
-import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.config.sources import Source
 from tokenize_pipeline.corpus.files import Kind, ReadOptions, SourceFile, kind_of
-from tokenize_pipeline.corpus.hub import hub_files
-from tokenize_pipeline.corpus.patterns import compile_excludes, compile_pattern, split_path
-from tokenize_pipeline.corpus.saved_datasets import keep_data_files
+from tokenize_pipeline.corpus.matching import Match, Reach, reach_of
+from tokenize_pipeline.corpus.matching import locate as locate
+from tokenize_pipeline.corpus.patterns import split_path
+from tokenize_pipeline.corpus.pointers import LFS_POINTER_SIZES, pointer_fault
+from tokenize_pipeline.corpus.side_files import BOOKKEEPING
 from tokenize_pipeline.corpus.traits import FORMAT_SETTINGS, TRAITS
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.names import DEFAULT_LANGUAGE, TRAIN, check_name, held_out_paths
+from tokenize_pipeline.names import DEFAULT_LANGUAGE, TRAIN, check_name, held_out_named_in, split_named_in
 from tokenize_pipeline.quantities import counted, first_few
 from tokenize_pipeline.store.credentials import redact
-from tokenize_pipeline.store.location import Entry, Location, as_text
+from tokenize_pipeline.store.location import Location, as_text
+
+_UNKNOWN_SUFFIX = "an unknown suffix; set `format` to read it"
 
 
 @dataclass
@@ -34,26 +35,16 @@ class Listing:
         return sorted(self.files)
 
 
-class _Match(NamedTuple):
-    name: str
-    location: Location
-    entry: Entry
-    language: str | None
-    split: str | None
-
-
-def locate(config: Config, text: str) -> Location:
-    return Location.parse(text, config.origin.root, config.storage_options)
-
-
 def discover(config: Config) -> Listing:
-    """List the sources. It reads no corpus bytes."""
+    """List the sources. Of the corpus, it opens only files that have the size of a Git LFS pointer."""
     listing = Listing({language: [] for language in config.languages or ()})
-    first_reads: dict[tuple[str, str], SourceFile] = {}
+    first_reads: dict[tuple[object, ...], SourceFile] = {}
     for number, source in enumerate(config.sources):
         twice = []
         for file in _source_files(config, number, source, listing):
-            first = first_reads.setdefault((file.location.url, file.options.text_field), file)
+            options = file.options
+            taken = (options.text_field, options.records_field, options.members, options.exclude)
+            first = first_reads.setdefault((file.location.url, *taken), file)
             if first.split != file.split:
                 raise PipelineError(
                     f"{file.location} is in two splits, through sources[{first.source}] and sources[{number}]. "
@@ -73,76 +64,115 @@ def describe_source(source: Source) -> str:
 
 
 def _source_files(config: Config, number: int, source: Source, listing: Listing) -> list[SourceFile]:
-    notes = listing.notes
     place = f"sources[{number}] ({describe_source(source)})"
-    unread: list[str] = []
-    matches = sorted(_hub_matches(config, source) if source.hub else _path_matches(config, source, unread))
-    options_for = functools.cache(lambda kind: _options(config, source, kind))
-    excluded = compile_excludes(source.exclude)
-    start = split_path(source.path)[0] if source.path else ""
-    files, unsplit, elsewhere = [], [], 0
+    reach = reach_of(config, source)
+    listing.notes += reach.notes
+    options_for = functools.cache(functools.partial(read_options, config, source))
+    named_by_path = _split_of_start(config, source)
+    files, by_name, elsewhere = [], [], 0
     taken: Counter[tuple[str | None, str | None]] = Counter()
-    unread = [name for name in unread if not excluded.search(f"{start}/{name}/")]
-    for name, location, entry, language, named_split in matches:
-        if source.exclude and _is_excluded(excluded, start, name):
-            continue
+    for name, location, entry, language, given in _without_second_paths(reach):
         kind = kind_of(name, source.format)
         if kind.format is None and not entry.dangles:
-            unread.append(name)
+            reach.left_out[name] = _UNKNOWN_SUFFIX
             continue
         language = None if source.language_field else language or source.language or DEFAULT_LANGUAGE
         if language and config.languages and language not in config.languages:
             elsewhere += 1
             continue
-        if entry.dangles:
-            _report_dangling(location, None if language == DEFAULT_LANGUAGE else language, listing)
+        if fault := _absent_data(location, entry.dangles, entry.size):
+            _fail_language(
+                location, None if entry.dangles and language == DEFAULT_LANGUAGE else language, fault, listing
+            )
             elsewhere += 1
             continue
+        given = source.split or given
         # A file that is merely named train still gives its share to `splits`.
-        split = source.split or (None if named_split == TRAIN else named_split)
+        split = source.split or (None if given == TRAIN else given or held_out_named_in(name) or named_by_path)
         taken[language, split] += 1
         if taken[language, split] == 1:
             _check_names(location, language, split)
         if source.max_files is None or taken[language, split] <= source.max_files:
-            files.append(SourceFile(location, number, as_text(name), entry, options_for(kind), language, split))
-            if not split and not named_split:
-                unsplit.append(name)
+            options = options_for(kind, bool(given or split))
+            files.append(SourceFile(location, number, as_text(name), entry, options, language, split))
+            if split and not given:
+                by_name.append(f"{name} ({split})")
         else:
             listing.trials.update([language] if language else config.languages or ())
     if not files and not elsewhere:
-        found = f" These were not read: {first_few(unread)}. Set `format` for an unknown suffix." if unread else ""
+        found = f" Not read: {_reasons(reach.left_out)}." if reach.left_out else ""
         raise PipelineError(f"{place} matches no file that can be read. Paths start at {config.origin.root}.{found}")
     _check_settings_apply(place, source, files)
     if not files and not listing.errors:
-        notes.append(f"{place} is not read: its language is not in `languages`.")
-    if unread:
-        notes.append(
-            f"{place}: {counted(len(unread), 'file')} not read: {first_few(unread)}. "
-            "Set `format` to read an unknown suffix, or `exclude` to leave files out."
+        listing.notes.append(f"{place} is not read: its language is not in `languages`.")
+    if unread := {name: reason for name, reason in reach.left_out.items() if reason != BOOKKEEPING or name[-1] == "/"}:
+        listing.notes.append(
+            f"{place}: {counted(len(unread), 'file')} not read: {_reasons(unread)}. "
+            "Add them to `exclude` to end this note."
         )
-    if held_out := unsplit if held_out_paths([redact(start).rpartition("/")[2]]) else held_out_paths(unsplit):
-        notes.append(
-            f"{place}: named like validation or test data, but going into training: {first_few(held_out)}. "
-            "Put {split} in the path or `exclude` them; if they are training text, set `split: train`."
+    if by_name:
+        listing.notes.append(
+            f"{place}: held out by name: {first_few(by_name)}. If they are training text, set `split: train`."
         )
     return files
 
 
-def _report_dangling(link: Location, language: str | None, listing: Listing) -> None:
-    """Nothing shows how much lay behind it. It fails its language or, if that is not known, all of them."""
-    message = f"{link} is a link to something that is not there. Mount or restore that, or add the link to `exclude`."
+def _reasons(left_out: dict[str, str]) -> str:
+    names: dict[str, list[str]] = {}
+    for name, reason in sorted(left_out.items()):
+        names.setdefault(reason, []).append(as_text(name))
+    return "; ".join(f"{first_few(found)} ({reason})" for reason, found in names.items())
+
+
+def _without_second_paths(reach: Reach) -> list[Match]:
+    """A link such as `latest -> 2024` beside its target would double the documents."""
+    if not any(match.entry.target for match in reach.matches):
+        return reach.matches
+    first_paths: dict[tuple[str, str | None], Match] = {}
+    # Of two paths to a file, one that holds it out is kept, and then one with no link.
+    for match in sorted(reach.matches, key=lambda m: (not held_out_named_in(m.split or m.name), bool(m.entry.target))):
+        first = first_paths.setdefault((os.path.realpath(match.location.url), match.language), match)
+        if first is not match and not match.entry.dangles:
+            reach.left_out[match.name] = "a second path, by a link, to a file that is read"
+    return [match for match in reach.matches if match.name not in reach.left_out]
+
+
+def _split_of_start(config: Config, source: Source) -> str | None:
+    """The held-out split that the fixed start of the path names: at its end, or where another source has train.
+
+    People try things out in folders such as `test_run`, so a longer name counts only beside a source elsewhere.
+    """
+
+    def start_of(one: Source) -> list[str]:
+        return split_path(redact(one.template))[0].split("/") if one.path else [""]
+
+    start, others = start_of(source), list(map(start_of, config.sources))
+    for other in others:
+        mine, theirs = next((pair for pair in zip(start, other, strict=False) if pair[0] != pair[1]), ("", ""))
+        if split_named_in(theirs) == TRAIN and (split := held_out_named_in(mine)):
+            return split
+    return held_out_named_in(start[-1], whole=all(other[: len(start)] == start for other in others))
+
+
+def _absent_data(location: Location, dangles: bool, size: int) -> str | None:
+    if dangles:
+        return (
+            f"{location} is a link to something that is not there. Mount or restore that, or add the link to `exclude`."
+        )
+    # Readers refuse pointers too, but a cache from before they did may hold one as a document.
+    if size in LFS_POINTER_SIZES and location.is_local and os.access(location.url, os.R_OK):
+        fault = pointer_fault(location.read())
+        return fault and f"{location}: {fault}."
+    return None
+
+
+def _fail_language(file: Location, language: str | None, message: str, listing: Listing) -> None:
+    """If the language is not known, all of them fail."""
     if language is None:
         raise PipelineError(message)
-    _check_names(link, language)
+    _check_names(file, language)
     listing.files.setdefault(language, [])
     listing.errors.setdefault(language, message)
-
-
-def _is_excluded(excluded: re.Pattern[str], start: str, name: str) -> bool:
-    """A glob may repeat the start of the path, but must reach below it."""
-    path = f"{start}/{name}/"
-    starts = [0, *(n for n, character in enumerate(path) if character == "/")]
-    return any((found := excluded.match(path, n)) and found.end() > len(start) + 1 for n in starts)
 
 
 def _check_names(location: Location, *names: str | None) -> None:
@@ -163,66 +193,10 @@ def _check_settings_apply(place: str, source: Source, files: list[SourceFile]) -
             raise PipelineError(f"{place}: {error}.") from None
 
 
-def _options(config: Config, source: Source, kind: Kind) -> ReadOptions:
-    return ReadOptions(
-        kind,
-        source.format if TRAITS[str(kind.format)].is_archive else "auto",
-        languages=(config.languages or ()) if source.language_field else (),
-        **source.model_dump(include={*FORMAT_SETTINGS, "segments", "max_document_size"}),
-    )
-
-
-def _hub_matches(config: Config, source: Source) -> Iterator[_Match]:
-    assert source.hub
-    for language in (config.languages or ()) if "{language}" in source.template else (None,):
-        name = source.template.replace("{language}", language or "") or None
-        for file, location, entry, split in hub_files(source.hub, name, config.storage_options.get("hf", {})):
-            yield _Match(file, location, entry, language, split)
-
-
-def _path_matches(config: Config, source: Source, unread: list[str]) -> Iterator[_Match]:
-    start, segments = split_path(source.template)
-    if segments and "://" not in start and locate(config, source.template).exists():
-        start, segments = source.template, ()  # A real name that only looks like a glob.
-    base = locate(config, start)
-    if not segments and (entry := base.stat()):
-        yield _Match(base.name, base, entry, None, None)
-        return
-    pattern = compile_pattern(segments, config.languages or ())
-    ours = _own_paths(config)
-    if any(f"{_real(base)}/".startswith(f"{path}/") for path in ours):
-        raise PipelineError(f"{base} is inside the output or cache folder, which is never input. Move one of them.")
-
-    def enter(folder: str) -> bool:
-        if _real(base / folder) in ours or pattern.match_folder(folder) is None:
-            return False
-        if _is_hidden(folder):
-            unread.append(folder + "/")
-        return not _is_hidden(folder)
-
-    entries = base.walk(enter)
-    splits = keep_data_files(base, entries, unread)
-    report_unmatched = not pattern.has_glob
-    config_file = str(config.origin.file)
-    for name, entry in entries.items():
-        names, location = pattern.match(name), base / name
-        if entry.dangles and names is None:
-            names = pattern.match_folder(name)
-        if location.url == config_file:
-            continue
-        if names is not None and not _is_hidden(name):
-            yield _Match(name, location, entry, names.get("language"), names.get("split") or splits.get(name))
-        elif names is not None or report_unmatched:
-            unread.append(name)
-
-
-def _is_hidden(name: str) -> bool:
-    return name.rpartition("/")[2].startswith((".", "__MACOSX", "~$"))
-
-
-def _real(location: Location) -> str:
-    return os.path.realpath(location.url) if location.is_local else location.url
-
-
-def _own_paths(config: Config) -> set[str]:
-    return {_real(locate(config, path)) for path in (config.output.path, config.cache, ".tokenize")}
+def read_options(config: Config, source: Source, kind: Kind, split_is_given: bool) -> ReadOptions:
+    settings = source.model_dump(include={*FORMAT_SETTINGS, "segments", "max_document_size"})
+    if TRAITS[str(kind.format)].is_archive:
+        settings |= {"member_format": source.format, "exclude": source.exclude, "split_is_given": split_is_given}
+    else:
+        del settings["members"]
+    return ReadOptions(kind, languages=(config.languages or ()) if source.language_field else (), **settings)

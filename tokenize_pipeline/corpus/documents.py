@@ -1,5 +1,6 @@
 """The documents of a part. Every record read is a document, or is counted as empty or rejected."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import xxhash
 
 from tokenize_pipeline.corpus.files import Part
-from tokenize_pipeline.corpus.readers.base import Bad, Batch, Input, read_batches, too_large
+from tokenize_pipeline.corpus.readers.base import Bad, Batch, open_part, read_batches, too_large
 from tokenize_pipeline.corpus.streams import Unreadable, read_chunks
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.store.digests import check_unchanged
@@ -43,11 +44,9 @@ class PartReader:
         self.empty = np.zeros_like(self.records)
 
     def __iter__(self) -> Iterator[Documents]:
-        file, start, end = self.part
+        file = self.part.file
         try:
-            with file.location.open() as stream:
-                whole = end - start == file.entry.size
-                source = Input(stream, self._options, None if whole else (start, end), notes=self.notes)
+            with open_part(self.part, self.notes) as source:
                 for batch in read_batches(source):
                     if batch.texts and (documents := self._screen(batch)).texts:
                         yield documents
@@ -83,14 +82,16 @@ class PartReader:
 
     def _screen_each(self, batch: Batch, languages: np.ndarray) -> tuple[list[Any], list[bytes], np.ndarray]:
         texts, contents, rejected = [], [], np.zeros(len(languages), bool)
-        for n, (value, language) in enumerate(zip(batch.texts, languages.tolist(), strict=True)):
-            result = self._convert(value)
-            if language < 0 and not isinstance(result, Bad):
-                result = self._unknown_language(batch.languages[n] if batch.languages else None)
+        results = list(map(self._convert, batch.texts))
+        for n in np.flatnonzero(languages < 0).tolist():
+            if not isinstance(results[n], Bad):
+                results[n] = self._unknown_language(batch.languages[n] if batch.languages else None)
+        all_bad = self.records.sum() == len(results) and all(isinstance(result, Bad) for result in results)
+        for n, (result, language) in enumerate(zip(results, languages.tolist(), strict=True)):
             if isinstance(result, Bad):
                 rejected[n] = True
                 member = "member {!r}, record {}: ".format(*batch.members[n]) if batch.members else ""
-                self._reject(max(language, 0), batch.records[n], member + result.reason)
+                self._reject(max(language, 0), batch.records[n], member + result.reason, all_bad)
             else:
                 texts.append(result[0])
                 contents.append(result[1])
@@ -144,10 +145,10 @@ class PartReader:
             return name
         return Bad(f"its language {str(name)[:40]!r} is not in `languages`. Add it there")
 
-    def _reject(self, language: int, record: int, reason: str) -> None:
+    def _reject(self, language: int, record: int, reason: str, all_bad: bool) -> None:
         if not self.skip_bad:
             check_unchanged(self.part.file.location, self.part.file.entry, self.part.file.digest)
-            raise bad_record(self.part, record, reason)
+            raise bad_record(self.part, record, reason, all_bad)
         self.rejected.append((language, record, reason))
 
 
@@ -173,9 +174,11 @@ def place_of(part: Part, record: int | None, unit: str) -> str:
     return f"{part.file.location}, {unit} {record}"
 
 
-def bad_record(part: Part, record: int, reason: str) -> PipelineError:
+def bad_record(part: Part, record: int, reason: str, all_bad: bool = False) -> PipelineError:
+    """Where a wrong setting fails every record, skipping them is no remedy."""
+    advice = "" if all_bad and re.search(r"`(text_field|language_field|languages|format)\b", reason) else SKIP_ADVICE
     place = place_of(part, record, part.file.options.traits.unit)
-    return PipelineError(f"{place}: {reason}.{SKIP_ADVICE}")
+    return PipelineError(f"{place}: {reason}.{advice}")
 
 
 def _lines_before(part: Part) -> int:

@@ -5,8 +5,9 @@ from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
 from tokenize_pipeline.corpus.traits import TRAITS, Traits
+from tokenize_pipeline.store.entries import Entry
 from tokenize_pipeline.store.keys import hash_value
-from tokenize_pipeline.store.location import Entry, Location
+from tokenize_pipeline.store.location import Location
 
 PART_BYTES = 16 << 20
 # Text shrinks by about this much. It only balances work and estimates disk.
@@ -14,8 +15,10 @@ _COMPRESSION_RATIO = 3
 
 _COMPRESSIONS = {"gz": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2", "xz": "xz"}
 _FORMATS = {suffix: format for format, traits in TRAITS.items() for suffix in traits.suffixes}
-# The last suffixes that can mean anything but uncompressed plain text.
-OTHER_THAN_TEXT = {"tgz", *_COMPRESSIONS, *(suffix for suffix, format in _FORMATS.items() if format != "text")}
+# These are in a key only where they are set, so that keys from before them stay the same.
+_LATER_OPTIONS = ("separator", "records_field", "members", "exclude", "split_is_given")
+# As `text_field`, it makes a reader give each whole record in place of its text.
+WHOLE_RECORD = ""
 
 
 class Kind(NamedTuple):
@@ -65,10 +68,18 @@ class ReadOptions:
     delimiter: str | None = None
     quotes: bool = True
     max_document_size: int = 64_000_000
+    separator: str | None = None
+    records_field: str | None = None
+    # For archives: the members to read and to leave out, and whether those named as held-out data are read.
+    members: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    split_is_given: bool = False
 
     @functools.cached_property
     def key(self) -> str:
-        return hash_value({**asdict(self), "kind": list(self.kind)})
+        options = {name: value for name, value in asdict(self).items() if value or name not in _LATER_OPTIONS}
+        version = {"version": self.traits.version} if self.traits.version > 1 else {}
+        return hash_value({**options, "kind": list(self.kind), **version})
 
     @property
     def traits(self) -> Traits:
@@ -109,7 +120,8 @@ class SourceFile(NamedTuple):
     def parts(self) -> list["Part"]:
         """Fixed by the file's size alone, so that the cache does not depend on the number of workers."""
         size = self.entry.size
-        count = max(1, round(size * self.expansion / PART_BYTES)) if self.options.splittable else 1
+        splittable = self.options.splittable and self.entry.has_ranges
+        count = max(1, round(size * self.expansion / PART_BYTES)) if splittable else 1
         return [Part(self, size * n // count, size * (n + 1) // count) for n in range(count)]
 
 

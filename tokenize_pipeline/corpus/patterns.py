@@ -1,10 +1,11 @@
 """Source paths: globs, and the placeholders {language} and {split}."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.names import HELD_OUT_NAMES, TRAIN
+from tokenize_pipeline.names import HELD_OUT_NAMES, TRAIN, split_named_in
 from tokenize_pipeline.store.credentials import redact
 
 _SPECIAL = re.compile(r"\{\w*\}|\*|\?|\[!?[^/\]]+\]")
@@ -24,7 +25,14 @@ class PathPattern:
 
     def match(self, name: str) -> dict[str, str] | None:
         found = self.whole.fullmatch(name)
-        return found.groupdict() if found else None
+        if not found:
+            return None
+        names = found.groupdict()
+        if "split" in names and not split_named_in(names["split"]):
+            # {split}* would take `c` from c4-train.00000.json.
+            segment = name.split("/")[name.count("/", 0, found.start("split"))]
+            names["split"] = split_named_in(segment) or names["split"]
+        return names
 
     def match_folder(self, folder: str) -> dict[str, str] | None:
         """As `match`, for a folder that may hold matches."""
@@ -61,6 +69,35 @@ def compile_excludes(globs: tuple[str, ...]) -> re.Pattern[str]:
         "".join(_segment(text, {}, set()) for text in glob.removeprefix("./").strip("/").split("/")) for glob in globs
     ]
     return re.compile(f"(?:^|/)(?:{'|'.join(options)})" if options else "(?!)", re.DOTALL)
+
+
+def excluder(globs: tuple[str, ...], start: str) -> Callable[[str], bool]:
+    """Whether a name below `start` is excluded. A glob may repeat the start of the path, but must reach below it."""
+    excluded = compile_excludes(globs)
+
+    def is_excluded(name: str) -> bool:
+        if not globs or not excluded.search(path := f"{start}/{name}/"):
+            return False
+        starts = [0, *(n for n, character in enumerate(path) if character == "/")]
+        return any((found := excluded.match(path, n)) and found.end() > len(start) + 1 for n in starts)
+
+    return is_excluded
+
+
+def compile_glob(glob: str) -> re.Pattern[str]:
+    """For whole paths of files, as a data set's card names them. There `data/**` and `**.json` reach any depth."""
+    steps = [_segment(text, {}, set()) for text in re.sub(r"\*\*(?!/)", "**/*", glob.removeprefix("./")).split("/")]
+    return re.compile("".join(steps)[:-1], re.DOTALL)
+
+
+def escape(name: str) -> str:
+    """A glob that matches just this name."""
+    return re.sub(r"[*?\[{]", r"[\g<0>]", name)
+
+
+def spells_name(glob: str) -> bool:
+    """Whether its last segment starts with a file's name, as `**/README*` does."""
+    return bool(glob) and not _SPECIAL.match(glob.rpartition("/")[2])
 
 
 def _segment(text: str, known: dict[str, tuple[str, ...]], seen: set[str]) -> str:

@@ -17,12 +17,11 @@ else:
     from backports import zstd
 
 CHUNK_BYTES = 1 << 20
-BARE_RETURNS = "its lines end in a bare carriage return (CR). Save it with LF or CRLF line ends"
+_GZIP_HEADER_BYTES = 1 << 17  # Room for the longest extra field, and a name and a comment.
 Chunks = Iterator[bytes]
 
 _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     "gzip": lambda: igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP),
-    "deflate": lambda: igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_DEFLATE),
     "zstd": lambda: zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: 31}),
     "bz2": bz2.BZ2Decompressor,
     "xz": lzma.LZMADecompressor,
@@ -45,14 +44,6 @@ class Unreadable(Exception):
 
 def read_chunks(file: IO[bytes]) -> Chunks:
     return iter(lambda: file.read(CHUNK_BYTES), b"")
-
-
-def read_exactly(file: IO[bytes], size: int) -> Chunks:
-    while size:
-        if not (chunk := file.read(min(size, CHUNK_BYTES))):
-            raise Unreadable("it is cut off before its end. Fetch the file again")
-        size -= len(chunk)
-        yield chunk
 
 
 def read_line_range(file: IO[bytes], start: int, end: int) -> Chunks:
@@ -81,6 +72,8 @@ def decompress(chunks: Chunks, compression: str) -> Chunks:
             if decoder is None:
                 if members and not (data := data.lstrip(b"\0")):  # Padding between members.
                     break
+                if compression == "gzip" and len(data) < _GZIP_HEADER_BYTES:
+                    data += peek(chunks, _GZIP_HEADER_BYTES)  # ISA-L misreads some headers that come in pieces.
                 decoder = _DECOMPRESSORS[compression]()
             try:
                 text, data = decoder.decompress(data, CHUNK_BYTES), b""
@@ -108,9 +101,16 @@ def to_utf8(chunks: Chunks, encoding: str, by_line: bool) -> Chunks:
         if first.startswith(magic):
             raise Unreadable(f"it is compressed, but its name does not say so. Add {suffix} to the name")
     if by_line and b"\n" not in first and b"\r" in first.rstrip(b"\r"):
-        raise Unreadable(BARE_RETURNS)
+        chunks = map(_return_to_line_feed, itertools.chain([first], chunks))
+        first = next(chunks)
     yield first.removeprefix(codecs.BOM_UTF8)
     yield from chunks
+
+
+def _return_to_line_feed(chunk: bytes) -> bytes:
+    if b"\n" in chunk:
+        raise Unreadable("its first lines end in a bare carriage return (CR), and later ones in LF. Save it with LF")
+    return chunk.replace(b"\r", b"\n")
 
 
 def is_bare_utf8(content: bytes) -> bool:

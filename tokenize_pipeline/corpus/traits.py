@@ -12,6 +12,7 @@ class Traits(NamedTuple):
     is_archive: bool = False  # Its members have formats of their own.
     is_compressed: bool = False
     holds_ids: bool = False  # Documents that are already encoded and framed.
+    version: int = 1  # Raise it whenever the same bytes would give other documents.
 
 
 _FIELDS = ("text_field", "language_field")
@@ -21,19 +22,20 @@ TRAITS = {
     "jsonl": Traits(
         "json_records.read_json_lines", ("jsonl", "ndjson", "jsonlines"), (*_FIELDS, "encoding"), "line", "lines"
     ),
-    "json": Traits("json_records.read_json", ("json",), (*_FIELDS, "encoding")),
-    "csv": Traits("delimited.read_delimited", ("csv",), _TABLE, "line"),
-    "tsv": Traits("delimited.read_delimited", ("tsv",), _TABLE, "line"),
-    "text": Traits("plain_text.read_text", ("txt", "text"), ("documents", "encoding"), "line", "lines"),
+    "json": Traits("json_files.read_json", ("json",), (*_FIELDS, "encoding", "records_field"), version=2),
+    "csv": Traits("delimited.read_delimited", ("csv",), _TABLE, "line", version=2),
+    "tsv": Traits("delimited.read_delimited", ("tsv",), _TABLE, "line", version=2),
+    "text": Traits("plain_text.read_text", ("txt", "text"), ("documents", "separator", "encoding"), "line", "lines"),
     "raw_lines": Traits("plain_text.read_raw_lines", (), ("encoding",), "line"),
     "dat": Traits("plain_text.read_length_prefixed", (), ("encoding",)),
+    "wet": Traits("wet.read_wet", ("wet",), _FIELDS),
     "parquet": Traits("columnar.read_parquet", ("parquet",), _FIELDS, splits_by="row groups", is_compressed=True),
     "arrow": Traits("columnar.read_arrow", ("arrow", "feather"), _FIELDS),
     "npy": Traits("token_arrays.read_npy", ("npy",), holds_ids=True),
     "npz": Traits("archives.read_archive", ("npz",), holds_ids=True),
-    "tar": Traits("archives.read_archive", ("tar",), is_archive=True, is_compressed=True),
-    "jsonl_zst_tar": Traits("archives.read_archive", is_archive=True, is_compressed=True),
-    "zip": Traits("archives.read_archive", ("zip",), is_archive=True, is_compressed=True),
+    "tar": Traits("archives.read_archive", ("tar",), ("members",), is_archive=True, is_compressed=True, version=2),
+    "jsonl_zst_tar": Traits("archives.read_archive", (), ("members",), is_archive=True, is_compressed=True, version=2),
+    "zip": Traits("archives.read_archive", ("zip",), ("members",), is_archive=True, is_compressed=True, version=2),
 }
 # The settings that only some formats use.
 FORMAT_SETTINGS = tuple(dict.fromkeys(name for traits in TRAITS.values() for name in traits.settings))

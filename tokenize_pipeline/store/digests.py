@@ -5,8 +5,9 @@ import time
 from dataclasses import dataclass
 
 from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.store.entries import Entry, without_inode
 from tokenize_pipeline.store.keys import hash_value
-from tokenize_pipeline.store.location import Entry, Location
+from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import read_manifest, write_manifest
 
 # File systems stamp changes with a clock that ticks, in whole seconds on some.
@@ -24,9 +25,12 @@ def compute_digest(location: Location, entry: Entry) -> str:
 
 def check_unchanged(location: Location, entry: Entry, digest: str | None) -> None:
     """Call after reading a file, before anything is stored under its digest."""
+    if location.is_pinned:
+        return
     if entry.stamp:
         now = location.stat()
-        same = now is not None and now.stamp == entry.stamp
+        comparable = without_inode if location.is_local else str
+        same = now is not None and comparable(now.stamp or "") == comparable(entry.stamp)
     else:
         same = digest is None or location.checksum() == digest
     if not same:

@@ -1,4 +1,4 @@
-"""A file or folder on a disk or an fsspec store.
+"""A file or folder on a disk, a web server or an fsspec store.
 
 A file appears whole or not at all, and no message ever holds a credential.
 """
@@ -14,17 +14,23 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any
 
 import xxhash
 
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.store.credentials import redact, scrub
+from tokenize_pipeline.store.entries import Entry, entered, local_entry, walk_local
+from tokenize_pipeline.store.hub import parse_hub_url
 from tokenize_pipeline.store.sink import FileFacts, Sink
+
+if TYPE_CHECKING:
+    from tokenize_pipeline.store.http import Resource
 
 # Hashes of the content, which survive a rename, and tags that mean something only at one URL.
 _CONTENT_TAGS = ("md5Hash", "blob_id")
 _VERSION_TAGS = ("ETag", "etag", "VersionId", "version_id", "generation")
+_WEB = ("http://", "https://")
 _REMOTE_READ_BYTES = 4 << 20
 _CHECKSUM_BYTES = 1 << 16  # Small enough that malloc reuses it.
 
@@ -32,15 +38,6 @@ _CHECKSUM_BYTES = 1 << 16  # Small enough that malloc reuses it.
 def as_text(path: str) -> str:
     """A file's name need not be UTF-8, but manifests are."""
     return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
-
-
-class Entry(NamedTuple):
-    """A file as a listing shows it. The stamp changes whenever the content may have."""
-
-    size: int
-    stamp: str | None
-    modified: float
-    dangles: bool = False  # A link to nothing.
 
 
 @dataclass(frozen=True)
@@ -66,6 +63,12 @@ class Location:
         return self.url.startswith("/")
 
     @property
+    def is_pinned(self) -> bool:
+        """Whether it is on the Hub at a commit, where it cannot change."""
+        found = parse_hub_url(self.url, self.options)
+        return bool(found and found[0].is_pinned)
+
+    @property
     def name(self) -> str:
         return str(self).rpartition("/")[2]
 
@@ -76,6 +79,8 @@ class Location:
     def exists(self) -> bool:
         if self.is_local:
             return os.path.exists(self.url)
+        if web := self._web():
+            return web.stat() is not None or bool(web.links())
         with self._store() as (fs, path):
             return fs.exists(path)
 
@@ -87,6 +92,8 @@ class Location:
             except (OSError, ValueError):
                 return None
             return local_entry(status) if stat.S_ISREG(status.st_mode) else None
+        if web := self._web():
+            return web.stat()
         try:
             with self._store() as (fs, path):
                 info = fs.info(path)
@@ -106,34 +113,38 @@ class Location:
     def walk(self, enter: Callable[[str], bool] = lambda _: True) -> dict[str, Entry]:
         """Every file below, by relative path, leaving out each folder that `enter` declines."""
         if self.is_local:
-            return dict(_walk_local(self.url, "", enter, ())) if os.path.isdir(self.url) else {}
+            return dict(walk_local(self.url, enter)) if os.path.isdir(self.url) else {}
+        if self.url.startswith(_WEB):
+            return dict(self._walk_index(enter, ""))
         with self._store() as (fs, path):
             found = fs.find(path, detail=True)
-        entered: dict[str, bool] = {"": True}
-
-        def wanted(folder: str) -> bool:
-            if folder not in entered:
-                entered[folder] = wanted(folder.rpartition("/")[0]) and enter(folder)
-            return entered[folder]
-
         names = {full.removeprefix(path).lstrip("/"): info for full, info in found.items() if not full.endswith("/")}
-        return {
-            name: (self / name)._remote_entry(info)
-            for name, info in names.items()
-            if name and info["type"] == "file" and wanted(name.rpartition("/")[0])
-        }
+        files = {name: info for name, info in names.items() if name and info["type"] == "file"}
+        return entered({name: (self / name)._remote_entry(info) for name, info in files.items()}, enter)
 
-    def open(self) -> IO[bytes]:
+    def open(self, entry: Entry | None = None, until: int | None = None) -> IO[bytes]:
+        """`until` is about where reading will stop, or 0 if it jumps about. It spares downloading the rest."""
         if self.is_local:
             return open(self.url, "rb", io.DEFAULT_BUFFER_SIZE)  # A given size spares asking if it is a terminal.
-        with self._store() as (fs, path):
-            return io.BufferedReader(_RemoteReader(self, fs.open(path, "rb", block_size=_REMOTE_READ_BYTES)))
+        raw: Any
+        if web := self._web():
+            from tokenize_pipeline.store.http import HttpFile
+
+            raw = HttpFile(web, entry, until)
+        else:
+            ahead = {"cache_type": "none"} if until == 0 else {"block_size": _REMOTE_READ_BYTES}
+            with self._store() as (fs, path):
+                raw = _RemoteReader(self, fs.open(path, "rb", **ahead))
+        return raw if until == 0 and raw.seekable() else io.BufferedReader(raw)
 
     def read(self, start: int = 0, end: int | None = None) -> bytes:
         if self.is_local:
             with open(self.url, "rb", buffering=0) as file:
                 file.seek(start)
                 return file.read(-1 if end is None else end - start)
+        if self._web():
+            with self.open() as stream:
+                return stream.read(-1 if end is None else end)[start:]
         with self._store() as (fs, path):
             return fs.cat_file(path, start=start or None, end=end) if start != end else b""
 
@@ -222,9 +233,32 @@ class Location:
         with self._store() as (fs, path):
             if not fs.async_impl:  # Object stores have no folders to make.
                 fs.makedirs(fs._parent(path), exist_ok=True)
-            with fs.open(path, "wb", autocommit=False) as target:
-                shutil.copyfileobj(file, target, 16 << 20)
-            target.commit()
+            target = fs.open(path, "wb", autocommit=False)
+            try:
+                with target:
+                    shutil.copyfileobj(file, target, 16 << 20)
+                target.commit()
+            except BaseException:
+                with contextlib.suppress(Exception):  # The first error is the one to report.
+                    target.discard()  # The pieces of an unfinished upload are billed until it is aborted.
+                raise
+
+    def _web(self) -> "Resource | None":
+        if self.url.startswith(_WEB):
+            from tokenize_pipeline.store.http import plain_resource
+
+            return plain_resource(self.url, self.options)
+        found = parse_hub_url(self.url, self.options)
+        return found[0].file(found[1]) if found and found[0].is_pinned else None
+
+    def _walk_index(self, enter: Callable[[str], bool], prefix: str) -> Iterator[tuple[str, Entry]]:
+        index = (self / prefix)._web()
+        for name in index.links() if index else ():
+            if name.endswith("/"):
+                if enter(prefix + name[:-1]):
+                    yield from self._walk_index(enter, prefix + name)
+            elif entry := (self / (prefix + name)).stat():
+                yield prefix + name, entry
 
     def _remote_entry(self, info: dict[str, Any]) -> Entry:
         content_tags = ("ETag", *_CONTENT_TAGS) if self.url.startswith("s3") else _CONTENT_TAGS
@@ -278,28 +312,3 @@ class _RemoteReader(io.RawIOBase):
             data = self._file.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)
-
-
-def local_entry(status: os.stat_result) -> Entry:
-    # ctime cannot be set by hand, so it shows an edit that kept the size and the mtime.
-    stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
-    return Entry(status.st_size, stamp, min(status.st_mtime, status.st_ctime))
-
-
-def _walk_local(
-    folder: str, prefix: str, enter: Callable[[str], bool], above: tuple[str, ...]
-) -> Iterator[tuple[str, Entry]]:
-    real = os.path.realpath(folder)
-    if real in above:  # A link back to a folder that is being walked.
-        return
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            name = prefix + entry.name
-            if entry.is_dir():
-                if enter(name):
-                    yield from _walk_local(entry.path, name + "/", enter, (*above, real))
-            elif entry.is_file():
-                with contextlib.suppress(FileNotFoundError):
-                    yield name, local_entry(entry.stat())
-            elif entry.is_symlink():
-                yield name, Entry(0, None, 0, dangles=True)

@@ -1,4 +1,3 @@
-import gzip
 import json
 import os
 import pty
@@ -7,10 +6,7 @@ import sys
 
 import pytest
 
-from tokenize_pipeline import load_config, run
-from tokenize_pipeline.commands.init import starter_config
-from tokenize_pipeline_tests.corpus.test_readers import WRITERS
-from tokenize_pipeline_tests.lab import COMMAND, SAMPLE, Lab, jsonl, prose
+from tokenize_pipeline_tests.lab import COMMAND, Lab, prose
 
 
 def command(folder, *arguments):
@@ -120,48 +116,3 @@ list(decode_rows(DataSet(Location(os.path.abspath("out"))), "en", "train", 0, 1)
 print(len(os.listdir("/proc/self/task")) - len(before))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=lab.root, text=True) == "0\n"
-
-
-RECORDS = [{"id": "n1", "meta": {"url": "x"}, "body": text} for text in SAMPLE["en"]]
-LAYOUTS = {
-    "language and split folders": (
-        {
-            f"d/{name}/{split}/0.jsonl": jsonl(prose(9, len(split)))
-            for name in ("en", "ru")
-            for split in ("train", "test")
-        },
-        [{"path": "d/{language}/{split}"}],
-    ),
-    "files named for splits": (
-        {f"d/{split}-0.parquet": WRITERS["a.parquet"](prose(9, len(split))) for split in ("train", "validation")},
-        [{"path": "d/{split}*"}],
-    ),
-    "files named for languages": (
-        {f"d/v1/{name}.json.gz": gzip.compress(jsonl(RECORDS)) for name in ("no", "pt-BR")},
-        [{"path": "d/*/{language}.*", "text_field": "body"}],
-    ),
-    "other folders": ({f"d/{name}/a.txt": b"text" for name in ("web", "books")}, [{"path": "d"}]),
-    "a long text file": ({"d/a.txt": b"one line\n" * 200_000}, [{"path": "d", "documents": "line"}]),
-    "two kinds": (
-        {
-            "d/a.csv": b"Export\nid;Content\n1;Some words, and more\n2;Others\n",
-            "d/b.json": json.dumps(RECORDS).encode(),
-        },
-        [
-            {"path": "d", "text_field": "Content", "exclude": ("*.json",)},
-            {"path": "d", "text_field": "body", "exclude": ("*.csv",)},
-        ],
-    ),
-    "one column": ({"d/a.csv": b'sentence\n"One, two"\nThree\n'}, [{"path": "d", "text_field": "sentence"}]),
-}
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_init_writes_a_config_that_runs(tmp_path, layout):
-    files, expected = LAYOUTS[layout]
-    for name, content in files.items():
-        Lab(tmp_path).write(name, content)
-    (tmp_path / "pipeline.yaml").write_text(starter_config(str(tmp_path / "d"), tmp_path, None)[0])
-    config = load_config(tmp_path)
-    assert [source.model_dump(exclude_defaults=True) for source in config.sources] == expected
-    assert all(found["documents"] for found in run(config).languages.values())

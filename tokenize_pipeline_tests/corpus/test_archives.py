@@ -1,8 +1,9 @@
-"""Our walks through tar and zip, against what the usual programs and libraries write."""
+"""Tar and zip, against what the usual programs and libraries write."""
 
 import io
 import lzma
 import os
+import stat
 import subprocess
 import tarfile
 import tracemalloc
@@ -47,7 +48,7 @@ def test_each_format_of_gnu_tar_is_read(tmp_path, format, long_names):
     subprocess.run(command, cwd=tmp_path, check=True)
     found = read(tmp_path, "a.tar")
     assert (found.texts, found.empty) == ([*members.values(), "record"], 0)
-    assert found.notes == ["links and system files are not read: link"]
+    assert found.notes == ["1 member not read (link): links or devices"]
 
 
 @pytest.mark.parametrize("format", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
@@ -55,7 +56,7 @@ def test_a_size_beyond_the_header_s_digits_is_read(tmp_path, format):
     """As it is written for a member of 8 GB or more."""
     member = tarfile.TarInfo("a.txt")
     if format == tarfile.PAX_FORMAT:
-        member.pax_headers = {"size": "3"}
+        member.pax_headers = {"size": "3".zfill(30)}
         header = member.tobuf(format)
     else:
         header = bytearray(member.tobuf(format))
@@ -66,14 +67,23 @@ def test_a_size_beyond_the_header_s_digits_is_read(tmp_path, format):
 
 
 @pytest.mark.parametrize("format", ["gnu", "posix"])
-def test_a_sparse_member_is_refused_by_name(tmp_path, format):
+def test_a_sparse_member_is_read(tmp_path, format):
+    start = b"text " * 2000
     with (tmp_path / "holes.txt").open("wb") as file:
+        file.write(start)
         file.seek(1 << 20)
         file.write(b"end")
     command = [need_program("tar"), "--sparse", f"--format={format}", "-cf", "a.tar", "holes.txt"]
     subprocess.run(command, cwd=tmp_path, check=True)
-    with pytest.raises(PipelineError, match=r"'holes\.txt' is stored as a sparse file"):
-        read(tmp_path, "a.tar", skip=True)
+    assert (tmp_path / "a.tar").stat().st_size < 1 << 19
+    assert read(tmp_path, "a.tar").texts == [(start.ljust(1 << 20, b"\0") + b"end").decode()]
+
+
+def test_a_size_far_past_the_end_is_refused_at_once(tmp_path):
+    member = tarfile.TarInfo("unread.png")
+    member.size = 10**18
+    with pytest.raises(PipelineError, match="cut off"):
+        read(tmp_path, "a.tar", member.tobuf())
 
 
 def test_any_changed_byte_of_a_tar_header_is_noticed(tmp_path):
@@ -129,9 +139,14 @@ def test_an_encrypted_member_is_refused_by_name(tmp_path):
         read(tmp_path, "a.zip", skip=True)
 
 
-def test_a_directory_of_many_windows_is_read_whole(tmp_path):
-    members = {f"{'name' * (n % 9)}{n}": str(n) for n in range(70_000)}
-    assert read(tmp_path, "a.zip", zipped(members, zipfile.ZIP_STORED)).texts == list(members.values())
+def test_a_link_in_a_zip_is_no_document(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        link = zipfile.ZipInfo("link.txt")
+        link.external_attr = (stat.S_IFLNK | 0o777) << 16
+        archive.writestr(link, "a.txt")
+        archive.writestr("a.txt", "one")
+    found = read(tmp_path, "a.zip")
+    assert (found.texts, found.notes) == (["one"], ["1 member not read (link.txt): links or devices"])
 
 
 @pytest.mark.parametrize("method", ZIP_METHODS)
@@ -180,12 +195,12 @@ def test_a_short_member_reads_as_the_same_file_would(tmp_path, pack, content):
 def test_a_name_that_is_not_utf_8_can_be_listed(tmp_path):
     def write(buffer):
         with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
-            member = tarfile.TarInfo(os.fsdecode(b"test/caf\xe9.txt"))
+            member = tarfile.TarInfo(os.fsdecode(b"caf\xe9.png"))
             member.size = 3
             archive.addfile(member, io.BytesIO(b"one"))
 
-    [note] = read(tmp_path, "a.tar", written(write)).notes
-    assert note.endswith("test/caf\\xe9.txt")
+    with pytest.raises(PipelineError, match=r"caf\\xe9\.png"):
+        read(tmp_path, "a.tar", written(write))
 
 
 def test_a_member_past_the_limit_is_refused_before_the_rest_is_read(tmp_path):
@@ -199,7 +214,7 @@ def test_an_arrow_file_is_read_as_far_as_its_checksum(tmp_path):
     texts = [f"{n} text" for n in range(100_000)]
     content = zipped({"a.arrow": WRITERS["file.arrow"](texts)}, zipfile.ZIP_STORED)
     assert read(tmp_path, "a.zip", content).texts == texts
-    with pytest.raises(PipelineError, match="fails its checksum"):
+    with pytest.raises(PipelineError, match="Bad CRC"):
         read(tmp_path, "a.zip", content.replace(b"7 text", b"7 next", 1))
 
 

@@ -2,6 +2,7 @@ import bz2
 import csv
 import gzip
 import io
+import itertools
 import json
 import lzma
 import random
@@ -9,6 +10,7 @@ import subprocess
 import tarfile
 import tracemalloc
 import zipfile
+import zlib
 
 import numpy as np
 import pandas as pd
@@ -17,6 +19,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from warcio.warcwriter import WARCWriter
 
 from tokenize_pipeline import PipelineError
 from tokenize_pipeline.corpus import files, streams
@@ -71,8 +74,23 @@ def as_zip(members):
     return written(write)
 
 
+def as_wet(texts):
+    def write(buffer):
+        writer = WARCWriter(buffer, gzip=False)
+        writer.write_record(writer.create_warcinfo_record("a.wet", {"software": "none"}))
+        for n, text in enumerate(texts):
+            content, headers = (text or "").encode(), {"WARC-Identified-Content-Language": "eng"}
+            writer.write_record(
+                writer.create_warc_record(
+                    f"https://example.org/{n}", "conversion", io.BytesIO(content), len(content), "text/plain", headers
+                )
+            )
+
+    return written(write)
+
+
 def one_each(texts):
-    return {"folder/": b""} | {f"folder/{n}-{'long' * 30}": (text or "").encode() for n, text in enumerate(texts)}
+    return {"folder/": b""} | {f"folder/{n}-{'long' * 30}.txt": (text or "").encode() for n, text in enumerate(texts)}
 
 
 WRITERS = {
@@ -85,6 +103,7 @@ WRITERS = {
     "a.parquet": lambda texts: written(lambda buffer: pq.write_table(table(texts), buffer, row_group_size=4)),
     "stream.arrow": lambda texts: as_arrow(table(texts), pa.ipc.new_stream),
     "file.arrow": lambda texts: as_arrow(table(texts), pa.ipc.new_file),
+    "a.warc.wet": as_wet,
     "a.tar": lambda texts: as_tar(one_each(texts)),
     "a.zip": lambda texts: as_zip(one_each(texts)),
 }
@@ -122,6 +141,17 @@ def test_joined_members_are_read_to_the_end_and_a_cut_is_an_error(tmp_path, comp
         read(tmp_path, name, first + b"X" + second[1:], skip=True)
 
 
+@pytest.mark.parametrize("flags", [2, 8 | 16, 2 | 4 | 8 | 16])
+def test_a_read_may_end_anywhere_in_a_gzip_header(flags):
+    header = b"\x1f\x8b\x08" + bytes([flags]) + bytes(6) + b"\2\0ab" * bool(flags & 4)
+    header += b"name\0" * bool(flags & 8) + b"comment\0" * bool(flags & 16)
+    header += zlib.crc32(header).to_bytes(4, "little")[:2] * bool(flags & 2)
+    content = gzip.compress(b"one") + header + gzip.compress(b"two")[10:]
+    assert gzip.decompress(content) == b"onetwo"
+    for cut in range(1, len(content)):
+        assert b"".join(streams.decompress(iter([content[:cut], content[cut:]]), "gzip")) == b"onetwo"
+
+
 def test_a_long_zstd_window_opens(tmp_path):
     packed = subprocess.run([need_program("zstd"), "--long=31"], input=jsonl(["far"]), capture_output=True).stdout
     with pytest.raises(zstd.ZstdError, match="memory"):
@@ -142,6 +172,8 @@ CLEAN = ["First, with a comma", 'Say "é"\nand go on']
 SAVED_AGAIN = {
     "byte-order mark": b"\xef\xbb\xbf" + as_csv(CLEAN),
     "CRLF": as_csv(CLEAN).replace(b"\n", b"\r\n"),
+    "CR": as_csv(CLEAN).replace(b"\n", b"\r"),
+    "CR, and LF in the cells": as_csv(CLEAN, lineterminator="\r", quoting=csv.QUOTE_ALL),
     "semicolons": as_csv(CLEAN, sep=";"),
     "all quoted": as_csv(CLEAN, quoting=csv.QUOTE_ALL),
     "header in capitals": as_csv(CLEAN).replace(b"id,text", b"ID, Text "),
@@ -189,12 +221,39 @@ def test_csv_reads_what_the_csv_module_writes(tmp_path_factory, rows, delimiter)
         ("a.jsonl", '"bare"\n{"text": ["p", "q"]}\n', {}, ["bare", "p\n\nq"], [1, 2]),
         ("a.jsonl", '{"a": {"b": "in"}}\n{"a.b": "flat"}\n{"a": null}', {"text_field": "a.b"}, ["in", "flat"], [1, 2]),
         ("a.json", ' ["a", "b"] ', {}, ["a", "b"], [1, 2]),
+        ("a.txt", "a\rb\r", {"documents": "line"}, ["a", "b"], [1, 2]),
+        ("a.jsonl", '"a"\r"b"', {}, ["a", "b"], [1, 2]),
+        ("a.csv", "text\na\rb\nc\n", {}, ["a\rb", "c"], [2, 3]),
+        ("a.csv", 'n,text\n1, "Hi" she said\n', {}, [' "Hi" she said'], [2]),
+        ("a.txt", "a\n\nb\r\n<s>\r\n<s>\n\nc <s>\n <s> \n\n", {"separator": "<s>"}, ["a\n\nb", "c <s>"], [1, 6]),
+        ("a.txt", "%\na\n%%\n%\nb", {"separator": "%"}, ["a\n%%", "b"], [2, 5]),
         ("a.json", "[ ]", {}, [], []),
         ("a.log", '{"text": "a"}', {"format": "jsonl"}, ["a"], [1]),
     ],
 )
 def test_documents_and_their_records(tmp_path, name, content, options, texts, records):
     assert read(tmp_path, name, content, **options)[:2] == (texts, records)
+
+
+@given(st.lists(st.sampled_from(["a", "b c", "", "END", "xEND"]), max_size=12), st.integers(1, 9))
+def test_separators_across_blocks(tmp_path_factory, lines, chunk_bytes):
+    lines = ["x" * 4090, *lines]
+    groups = [list(group) for is_end, group in itertools.groupby(lines, "END".__eq__) if not is_end]
+    expected = [text for group in groups if (text := "\n".join(group).strip("\n"))]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(streams, "CHUNK_BYTES", chunk_bytes)
+        assert read(tmp_path_factory.getbasetemp(), "a.txt", "\n".join(lines), separator="END").texts == expected
+
+
+def test_a_wet_file_that_is_cut_off_or_holds_pages_is_refused(tmp_path):
+    content = as_wet(["one", "the last"])
+    for size in range(content.rindex(b"WARC/1") + 1, len(content) - 4, 3):
+        with pytest.raises(PipelineError, match="cut off"):
+            read(tmp_path, "a.wet", content[:size], skip=True)
+    with pytest.raises(PipelineError, match="not as long as its header says"):
+        read(tmp_path, "a.wet", content.replace(b"Length: 8", b"Length: 4"), skip=True)
+    with pytest.raises(PipelineError, match="crawled pages"):
+        read(tmp_path, "a.wet", content.replace(b"conversion", b"response"), skip=True)
 
 
 @given(st.text("ab \n", max_size=40), st.integers(1, 9))
@@ -233,7 +292,7 @@ BAD_SECOND = [
     ("a.csv", b"n,text\n1,one\ntwo\n3,three\n", 3, "1 cells"),
     ("a.csv", b'n,text\n1,one\n2,"two\n3,three\n', 3, "never closed"),
     ("a.csv", b'n,text\n1,one\n2,"two\n3,"three"\n', 3, "after a closing quote"),
-    ("a.zip", as_zip({"1": b"one", "2.png": b"\x89PNG", "3": b"three"}), 2, "member '2.png'"),
+    ("a.zip", as_zip({"1.txt": b"one", "2.txt": b"\x89PNG", "3.txt": b"three"}), 2, "member '2.txt'"),
 ]
 
 
@@ -257,19 +316,16 @@ def test_a_line_number_in_a_later_part_is_the_file_s(tmp_path, monkeypatch):
     [
         ("a.txt", "text".encode("utf-16"), "`encoding: utf-16`"),
         ("a.txt", "some text".encode("utf-16-le"), "`encoding: utf-16`"),
-        ("a.csv", "text\ra\rb\r", "bare carriage return"),
-        ("a.csv", 'text,n\r"a\nb",1\r', "bare carriage return"),
         ("a.csv", "id,body\n1,text\n", "fields are: 'id', 'body'"),
         ("a.csv", "text,text\na,b\n", "2 columns are named"),
         ("a.parquet", written(lambda buffer: pq.write_table(pa.table({"body": ["a"]}), buffer)), "fields are: 'body'"),
         ("a.jsonl", gzip.compress(b"{}"), "Add .gz"),
         ("a.gz", gzip.compress(jsonl(["a"])), "`format: jsonl`"),
-        ("a.json", '{\n "data": []\n}', "one JSON object"),
         ("a.json", '[\n"a",\n"b" "c"]', "line 3: invalid JSON"),
         ("a.json", '["a"]\n["b"]', "more after the end"),
         ("a.json", "[" * 100_000, "nests too deeply"),
         ("a.zip", as_zip({"b.zip": as_zip({"c.zip": as_zip({"d.zip": as_zip({"e": b"x"})})})}), "more than 3 deep"),
-        ("a.tar", as_tar({"a": b"x"}) * 2, "more after the end"),
+        ("a.tar", as_tar({"a.txt": b"x"}) * 2, "more after the end"),
         ("a.npy", written(lambda buffer: np.save(buffer, np.array([[1], "x"], object))), "holds object"),
         ("a.npy", written(lambda buffer: np.save(buffer, np.ones(3))), "holds float64"),
     ],
@@ -281,9 +337,9 @@ def test_a_file_that_cannot_be_read_is_refused_even_when_skipping(tmp_path, name
 
 
 @pytest.mark.parametrize("options", [{}, {"documents": "line"}, {"documents": "paragraph"}], ids=str)
-@pytest.mark.parametrize("suffix", ["jsonl", "json", "csv", "txt"])
+@pytest.mark.parametrize("suffix", ["jsonl", "json", "csv", "txt", "wet"])
 def test_an_endless_line_is_refused_without_filling_memory(tmp_path, suffix, options):
-    start = {"jsonl": b'"', "json": b'["', "csv": b"text\n", "txt": b""}[suffix]
+    start = {"jsonl": b'"', "json": b'["', "csv": b"text\n", "txt": b"", "wet": b"WARC/1.0\r\n"}[suffix]
     bomb = zstd.compress(start) + zstd.compress(b"a" * 10**7) * 2000
     tracemalloc.start()
     try:

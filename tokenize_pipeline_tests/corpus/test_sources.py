@@ -76,9 +76,10 @@ def test_each_file_is_read_or_reported(lab):
     lab.write("raw/README", "hello")
     (lab.root / "raw/en/sub/loop").symlink_to("..")
     unread, held_out = lab.build().notes
-    assert sorted(lab.texts()) == ["a.jsonl", "b.ndjson", "latest.jsonl", "sub/c.jsonl", "test/d.jsonl"]
+    assert sorted(lab.texts()) == ["a.jsonl", "b.ndjson", "latest.jsonl", "sub/c.jsonl"]
+    assert lab.texts(split="test") == ["test/d.jsonl"]
     assert all(name in unread for name in ("3 files not read", "README", "en/notes.md", "en/.hidden.jsonl"))
-    assert "going into training: en/test/d.jsonl. " in held_out
+    assert "held out by name: en/test/d.jsonl (test). " in held_out
     assert lab.run().notes == [unread, held_out]
 
 

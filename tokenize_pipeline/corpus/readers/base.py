@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
 from tokenize_pipeline.corpus import streams
-from tokenize_pipeline.corpus.files import ReadOptions
+from tokenize_pipeline.corpus.files import Part, ReadOptions
+from tokenize_pipeline.corpus.pointers import LONGEST_POINTER, pointer_fault
 from tokenize_pipeline.corpus.streams import Chunks, Unreadable
 from tokenize_pipeline.quantities import first_few, human_bytes
 
@@ -42,6 +43,7 @@ class Input:
     span: tuple[int, int] | None = None  # Only for a range of a splittable file.
     depth: int = 0  # The number of archives around it.
     notes: list[str] = field(default_factory=list)
+    digest: str = ""  # Of the whole file, if it is known.
     lines: int = 0  # Left by a reader whose numbers start again in each range.
 
     def chunks(self) -> Chunks:
@@ -64,7 +66,7 @@ class Input:
 
     @contextlib.contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
-        if not self.depth and not self.options.kind.compression:
+        if self.file.seekable() and not self.options.kind.compression:
             yield self.file
             return
         with tempfile.TemporaryFile() as copy:
@@ -77,6 +79,24 @@ class Input:
     @property
     def too_large(self) -> Bad:
         return too_large(self.options)
+
+
+@contextlib.contextmanager
+def open_part(part: Part, notes: list[str]) -> Iterator[Input]:
+    file, start, end = part
+    span = None if part.size == file.entry.size else (start, end)
+    jumps = file.options.traits.splits_by == "row groups" and not file.options.kind.compression
+    with file.location.open(file.entry, 0 if jumps else end if span else None) as opened:
+        stream = opened
+        if 0 < file.entry.size <= LONGEST_POINTER:
+            refuse_pointer(content := opened.read(LONGEST_POINTER))
+            stream = io.BytesIO(content)
+        yield Input(stream, file.options, span, notes=notes, digest=file.digest)
+
+
+def refuse_pointer(content: bytes) -> None:
+    if fault := pointer_fault(content):
+        raise Unreadable(fault)
 
 
 def read_batches(source: Input) -> Iterator[Batch]:
@@ -92,7 +112,7 @@ def _reader(name: str) -> Callable[[Input], Iterator[Batch]]:
 def too_large(options: ReadOptions) -> Bad:
     return Bad(
         f"the record is larger than {human_bytes(options.max_document_size)}. Raise `max_document_size`; "
-        "or, for plain text, set `documents: line` or `paragraph`"
+        "or, for plain text, set `separator`, `documents: line` or `documents: paragraph`"
     )
 
 

@@ -7,16 +7,27 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from tokenize_pipeline.corpus.files import ReadOptions
+from tokenize_pipeline.corpus.files import WHOLE_RECORD, ReadOptions
 from tokenize_pipeline.corpus.readers.base import Batch, Input, missing_field
 from tokenize_pipeline.corpus.streams import CHUNK_BYTES, Unreadable, as_file, peek, read_chunks
+
+_READ_BYTES = 8 << 20  # On a remote store each read is a request. None goes past the end of its column.
+_WHOLE_ROWS = 100
+# That of the file whose parts this worker is reading. A large file has hundreds, and a footer of megabytes.
+_footers: dict[str, Any] = {}
 
 
 def read_parquet(source: Input) -> Iterator[Batch]:
     import pyarrow.parquet as pq
 
     with source.seekable() as file, _damage("Parquet"):
-        table = pq.ParquetFile(file, buffer_size=CHUNK_BYTES, pre_buffer=False, page_checksum_verification=True)
+        known = _footers.get(source.digest)
+        table = pq.ParquetFile(
+            file, metadata=known, buffer_size=_READ_BYTES, pre_buffer=False, page_checksum_verification=True
+        )
+        if source.span and source.digest and not known:
+            _footers.clear()
+            _footers[source.digest] = table.metadata
         paths = _paths(table.schema_arrow, source.options)
         groups = [table.metadata.row_group(n) for n in range(table.num_row_groups)]
         size, total = file.seek(0, 2), max(1, sum(group.total_byte_size for group in groups))
@@ -27,7 +38,7 @@ def read_parquet(source: Input) -> Iterator[Batch]:
             if start <= min(before * size // total, size - 1) < end:
                 # Dictionary encoding can hide a text's true size, so batches are never large.
                 rows = min(1024, max(1, group.num_rows * CHUNK_BYTES // max(1, group.total_byte_size)))
-                columns = [".".join(path) for path in paths]
+                columns = [".".join(path) for path in paths] or None
                 yield from _batches(table.iter_batches(rows, [number], columns, use_threads=False), paths, row)
             row, before = row + group.num_rows, before + group.total_byte_size
 
@@ -43,16 +54,6 @@ def read_arrow(source: Input) -> Iterator[Batch]:
         raise Unreadable("the Arrow stream is cut off, or has more after its end mark. Fetch the file again")
     for _ in read_chunks(stream):  # The index, after which compression or an archive checks its checksum.
         pass
-
-
-def read_column_names(source: Input) -> list[str]:
-    import pyarrow.parquet as pq
-
-    with _damage(str(source.options.kind.format)):
-        if source.options.kind.format == "arrow":
-            return _column_names(pa.ipc.open_stream(_arrow_stream(source)[0]).schema)
-        with source.seekable() as file:
-            return _column_names(pq.read_schema(file))
 
 
 def _arrow_stream(source: Input) -> tuple[IO[bytes], bool]:
@@ -97,7 +98,9 @@ def _column_names(schema: pa.Schema) -> list[str]:
 
 
 def _paths(schema: pa.Schema, options: ReadOptions) -> list[list[str]]:
-    paths = []
+    paths: list[list[str]] = []
+    if options.text_field == WHOLE_RECORD:
+        return paths
     for setting, name in (("text_field", options.text_field), ("language_field", options.language_field)):
         if name:
             paths.append([name] if name in schema.names else name.split("."))
@@ -111,6 +114,12 @@ def _paths(schema: pa.Schema, options: ReadOptions) -> list[list[str]]:
 
 def _batches(batches: Iterator[pa.RecordBatch], paths: list[list[str]], row: int) -> Iterator[Batch]:
     for batch in batches:
+        if not paths:
+            for start in range(0, batch.num_rows, _WHOLE_ROWS):
+                records = _whole_records(batch.slice(start, _WHOLE_ROWS))
+                yield Batch(range(row + 1, row + 1 + len(records)), records)
+                row += len(records)
+            continue
         columns = [_column(batch, path) for path in paths]
         step = max(1, batch.num_rows * CHUNK_BYTES // max(1, columns[0].nbytes + 8 * batch.num_rows))
         for start in range(0, batch.num_rows, step):
@@ -118,6 +127,15 @@ def _batches(batches: Iterator[pa.RecordBatch], paths: list[list[str]], row: int
             languages = columns[1][start : start + step].to_pylist() if len(columns) > 1 else None
             yield Batch(range(row + 1, row + 1 + len(texts)), texts, languages and list(map(_as_text, languages)))
             row += len(texts)
+
+
+def _whole_records(batch: pa.RecordBatch) -> list[dict[str, Any]]:
+    """Times stay as Arrow has them, since Python cannot hold them all."""
+    columns = [
+        list(column) if pa.types.is_temporal(column.type) else _column(batch, [name]).to_pylist()
+        for name, column in zip(batch.schema.names, batch.columns, strict=True)
+    ]
+    return [dict(zip(batch.schema.names, values, strict=True)) for values in zip(*columns, strict=True)]
 
 
 def _as_text(value: Any) -> Any:

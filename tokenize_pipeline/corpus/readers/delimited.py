@@ -1,22 +1,24 @@
-"""CSV and TSV.
+"""CSV and TSV, by the `csv` module.
 
-A row is matched by one regular expression over the bytes. The `csv` module is five times slower, and
-pyarrow gives no line numbers and reads an unclosed quote as one long cell.
+It is given the bytes as Latin-1, which changes none, so that a text in the wrong encoding is one bad record.
 """
 
+import codecs
 import csv
+import io
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tokenize_pipeline.corpus.files import ReadOptions
+from tokenize_pipeline.corpus.files import WHOLE_RECORD, ReadOptions
 from tokenize_pipeline.corpus.readers.base import Bad, Batch, Input, missing_field
-from tokenize_pipeline.corpus.streams import BARE_RETURNS, Chunks, Unreadable, line_blocks, peek, terminated
+from tokenize_pipeline.corpus.streams import CHUNK_BYTES, Chunks, Unreadable, line_blocks, peek, terminated
 
 MAX_TITLE_LINES = 20
-_QUOTE, _CR, _LF = b'"\r\n'
-_QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
+_LONE_CR = re.compile(r"\r(?!\n)")
+_HIDDEN_CR = "\u0100"  # Beyond Latin-1. `csv` would end a row at a lone CR, which is text.
 
 
 class Header(NamedTuple):
@@ -27,38 +29,50 @@ class Header(NamedTuple):
 
 def read_delimited(source: Input) -> Iterator[Batch]:
     options = source.options
-    blocks = _blocks(source)
-    buffer = peek(blocks, 1 << 16)
-    if not buffer.strip():
+    csv.field_size_limit(2**31 - 1)  # `_Rows` applies `max_document_size`.
+    lines = _lines(source)
+    first = list(itertools.islice(lines, MAX_TITLE_LINES + 1))
+    if not any(line.strip() for line in first):
         return
-    *lines, _ = buffer.split(b"\n", MAX_TITLE_LINES + 1)
-    skipped, header = _find_header(lines, options)
-    if title := [line for line in lines[:skipped] if line.strip(b" \t\r,;")]:
+    skipped, header = _find_header([line.replace(_HIDDEN_CR, "").encode("latin-1") for line in first], options)
+    if title := [line for line in first[:skipped] if line.strip(" \t\r\n,;")]:
         source.notes.append(f"the header is line {skipped + 1}; the {len(title)} line(s) above it are not read")
-    rows = _Rows(header, options)
-    buffer, line = buffer[sum(len(text) + 1 for text in lines[: skipped + 1]) :], skipped + 2
-    while True:
-        more = peek(blocks, max(1, len(buffer))) if rows.inside_quotes or not buffer else b""
-        at_end = rows.inside_quotes and not more
-        if not buffer and not more:
-            return
-        batch, buffer, line = rows.parse(buffer + more, line, at_end)
-        yield batch
-        if len(buffer) > options.max_document_size:
-            raise Unreadable(f"a quote is never closed, or {source.too_large.reason}", line)
+    fields = _Fields(header, options)
+    numbers: list[int] = []
+    rows: list[list[str] | Bad] = []
+    size = 0
+    for number, row, length in _Rows(itertools.chain(first[skipped + 1 :], lines), skipped + 2, header, source):
+        numbers.append(number)
+        rows.append(row)
+        if (size := size + length + 64) > CHUNK_BYTES:
+            yield fields.pick(numbers, rows)
+            numbers, rows, size = [], [], 0
+    yield fields.pick(numbers, rows)
 
 
-def _blocks(source: Input) -> Chunks:
-    for block in line_blocks(source.utf8(), source.options.max_document_size):
+def _lines(source: Input) -> Iterator[str]:
+    for block in line_blocks(_with_line_feeds(source.utf8(by_line=False)), source.options.max_document_size):
         if block is None:  # The line may be inside a quoted cell, so what follows it is unknown.
             raise Unreadable(source.too_large.reason)
-        yield terminated(block)
+        text = terminated(block).decode("latin-1")
+        yield from io.StringIO(_LONE_CR.sub(_HIDDEN_CR, text) if "\r" in text else text, "\n")
 
 
-def headers(line: bytes, options: ReadOptions) -> list[Header]:
+def _with_line_feeds(chunks: Chunks) -> Chunks:
+    """If the first line ends in a lone CR, as a Mac's spreadsheet saves it, they all may."""
+    head = peek(chunks, 1 << 16)
+    chunks = itertools.chain([head], chunks)
+    if b"\r" not in head.partition(b"\n")[0].rstrip(b"\r"):
+        yield from chunks
+        return
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("latin-1")(), translate=True)
+    yield from (decoder.decode(chunk).encode("latin-1") for chunk in chunks)
+
+
+def _headers(line: bytes, options: ReadOptions) -> list[Header]:
     """The line as a header under each likely delimiter, the one with the most columns first."""
     usual = "\t,;|" if options.kind.format == "tsv" else ",;\t|"
-    text = line[:100_000].decode(errors="replace").replace("\r", "")
+    text = line[:100_000].decode(errors="replace").replace("\r", "").replace("\n", "")
     found = []
     for delimiter in options.delimiter or usual:
         names = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
@@ -68,9 +82,9 @@ def headers(line: bytes, options: ReadOptions) -> list[Header]:
 
 
 def _find_header(lines: list[bytes], options: ReadOptions) -> tuple[int, Header]:
-    if b"\r" in lines[0].rstrip(b"\r"):
-        raise Unreadable(BARE_RETURNS)
-    found = [(number, header) for number, line in enumerate(lines) for header in headers(line, options)]
+    found = [(number, header) for number, line in enumerate(lines) for header in _headers(line, options)]
+    if options.text_field == WHOLE_RECORD:
+        return _likeliest_header(found)
     named = [(number, header) for number, header in found if _columns(header, options.text_field)]
     if not named:
         number, widest = max(found[: 4 * 5], key=lambda item: len(item[1].names))
@@ -86,117 +100,138 @@ def _find_header(lines: list[bytes], options: ReadOptions) -> tuple[int, Header]
     return number, header
 
 
+def _likeliest_header(found: list[tuple[int, Header]]) -> tuple[int, Header]:
+    """With no name to look for: the first line that is as wide as most are, and has a name in nearly every cell."""
+    filled = [(number, header) for number, header in found if any(header.names)] or found
+    widths = Counter((header.delimiter, len(header.names)) for _, header in filled if len(header.names) > 1)
+    shapes = sorted(widths, key=lambda shape: -widths[shape])
+    first, widest = filled[0]
+    # Rows that span lines hide the width, so a first line of short names is believed.
+    if len(widest.names) > 1 and all(re.fullmatch(r"[\w .:-]{1,30}", name) for name in widest.names[1:]):
+        return first, widest
+    for number, header in filled:
+        is_named = sum(map(bool, header.names)) >= max(2, len(header.names) - 1)
+        is_short = all(len(name) <= 30 and not name.endswith(".") for name in header.names)
+        if shapes and (header.delimiter, len(header.names)) == shapes[0] and is_named and is_short:
+            return number, header
+    return first, widest
+
+
 def _columns(header: Header, name: str) -> list[int]:
     exact = [n for n, found in enumerate(header.names) if found == name]
     return exact or [n for n, found in enumerate(header.names) if found.casefold() == name.strip().casefold()]
 
 
 class _Rows:
-    def __init__(self, header: Header, options: ReadOptions) -> None:
-        self.inside_quotes = False
-        self._quotes = options.quotes
-        self._delimiter = header.delimiter
-        self._width = max(n for n, name in enumerate(header.names) if name) + 1
-        delimiter = re.escape(header.delimiter.encode())
-        ends = rb"(?=[%s\r\n])" % delimiter
-        plain = rb"[^%s\n]*+" % delimiter
-        cell = rb'(?>%s| ++%s%s|(?!")%s)' % (_QUOTED, _QUOTED, ends, plain) if options.quotes else plain
-        self._text = self._column(header, "text_field", options.text_field)
-        self._language = None
-        if options.language_field:
-            self._language = self._column(header, "language_field", options.language_field)
-        wanted = (self._text, self._language)
-        cells = [rb"(?P<c%d>%s)" % (n, cell) if n in wanted else cell for n in range(self._width)]
-        # Spreadsheets add empty cells at the end of a row, and rows that are only delimiters.
-        blank = rb"(?:[ %s]*%s[ %s]*)?\r?\n" % (delimiter, delimiter, delimiter)
-        row = (delimiter + b" ?+" if header.spaced else delimiter).join(cells) + rb"(?:%s)*+\r?\n" % delimiter
-        self._row = re.compile(rb"(?!%s)%s" % (blank, row))
-        self._blank = re.compile(rb"%s|[ \t]*\r?\n" % blank)
-        self._any_row = re.compile(rb"%s(?:%s%s)*+\r?\n" % (cell, delimiter, cell))
-        self._cells = re.compile(rb"(?:%s%s)*+" % (cell, delimiter))
-        self._cell = re.compile(rb"%s(?:%s|\r?\n)" % (cell, delimiter))
+    """Each row's line, its cells or its fault, and its size."""
 
-    @staticmethod
-    def _column(header: Header, setting: str, name: str) -> int:
-        columns = _columns(header, name)
+    def __init__(self, lines: Iterator[str], line: int, header: Header, source: Input) -> None:
+        self._lines, self._line, self._header, self._source = lines, line, header, source
+        self._width = max((n + 1 for n, name in enumerate(header.names) if name), default=0)
+        self._taken: list[str] = []  # The lines of this row.
+        self._again: list[str] = []  # Lines to be read once more, the next one last.
+        self._size = 0
+        quoting = csv.QUOTE_MINIMAL if source.options.quotes else csv.QUOTE_NONE
+        self._dialect: dict[str, Any] = {"delimiter": header.delimiter, "quoting": quoting, "strict": True}
+
+    def __iter__(self) -> Iterator[tuple[int, list[str] | Bad, int]]:
+        reader = self._reader(self._header.spaced)
+        spaced_quote = f'{self._header.delimiter} "' if self._source.options.quotes else None
+        while (row := self._parse(reader)) or self._taken:
+            first = self._taken[0]
+            if spaced_quote and (spaced_quote in first or first.startswith(' "')):
+                row = self._with_spaced_quotes(row)
+            if isinstance(row, Bad):
+                self._give_back(1)  # The quote that is at fault may have swallowed good rows.
+                reader = self._reader(self._header.spaced)
+            if isinstance(row, Bad) or not self._is_blank(row, first):
+                yield self._line, row if isinstance(row, Bad) else self._checked(row), self._size
+            self._line += len(self._taken)
+
+    def _reader(self, skips_spaces: bool) -> Iterator[list[str]]:
+        lines: Any = iter(self._next_line, None)
+        return csv.reader(lines, skipinitialspace=skips_spaces, **self._dialect)
+
+    def _next_line(self) -> str | None:
+        line = self._again.pop() if self._again else next(self._lines, None)
+        if line is not None:
+            self._taken.append(line)
+            self._size += len(line)
+            if self._size > self._source.options.max_document_size + 2:
+                raise Unreadable(f"a quote is never closed, or {self._source.too_large.reason}", self._line)
+        return line
+
+    def _give_back(self, kept: int) -> None:
+        self._again += reversed(self._taken[kept:])
+        del self._taken[kept:]
+
+    def _parse(self, reader: Iterator[list[str]]) -> list[str] | Bad:
+        self._taken, self._size = [], 0
+        try:
+            return next(reader, [])
+        except csv.Error as error:
+            what = "a quote is never closed" if "end of data" in str(error) else "there is text after a closing quote"
+            return Bad(
+                f'{what}. Write a quote inside a cell as ""; if quotes are plain text in this file, set `quotes: false`'
+            )
+
+    def _with_spaced_quotes(self, row: list[str] | Bad) -> list[str] | Bad:
+        """People type a space before a quoted cell."""
+        if isinstance(row, Bad) or not any(cell.startswith(' "') for cell in row):
+            return row
+        for skips in (True, self._header.spaced):
+            self._give_back(0)
+            row = self._parse(self._reader(skips))
+            if not isinstance(row, Bad):
+                break
+        return row
+
+    def _is_blank(self, row: list[str], line: str) -> bool:
+        """Spreadsheets add rows that are only delimiters."""
+        if row and row[0].strip():
+            return False
+        return not line.strip(f" \t\r\n{self._header.delimiter}") and not len(row) == self._width == 1
+
+    def _checked(self, row: list[str]) -> list[str] | Bad:
+        if len(row) != self._width and (len(row) < self._width or any(row[self._width :])):
+            return Bad(
+                f"the row has {len(row)} cells, but the header has {self._width}. Put quotes around a text that holds "
+                f"{self._header.delimiter!r} or a line end, or set `delimiter`"
+            )
+        # Where every line end is CRLF, in the cell as in the row, the file was converted as a whole.
+        if len(self._taken) > 1 and self._taken[-1].endswith("\r\n"):
+            return [cell.replace("\r\n", "\n") if cell.count("\r\n") == cell.count("\n") else cell for cell in row]
+        return row
+
+
+class _Fields:
+    def __init__(self, header: Header, options: ReadOptions) -> None:
+        self._header, self._options = header, options
+        if options.text_field != WHOLE_RECORD:
+            self.pick([], [])  # A missing column is an error even where there are no rows.
+
+    def pick(self, numbers: list[int], rows: list[list[str] | Bad]) -> Batch:
+        options = self._options
+        if options.text_field == WHOLE_RECORD:
+            names = self._header.names
+            return Batch(
+                numbers,
+                [row if isinstance(row, Bad) else dict(zip(names, map(_bytes, row), strict=False)) for row in rows],
+            )
+        texts, languages = self._column(rows, "text_field", options.text_field), None
+        if options.language_field:
+            cells = self._column(rows, "language_field", options.language_field)
+            languages = [cell.decode(errors="replace").strip() if isinstance(cell, bytes) else None for cell in cells]
+        return Batch(numbers, texts, languages)
+
+    def _column(self, rows: list[list[str] | Bad], setting: str, name: str) -> list[bytes | Bad]:
+        columns = _columns(self._header, name)
         if len(columns) > 1:
             raise Unreadable(f"{len(columns)} columns are named {name!r}. Rename all but one")
         if not columns:
-            raise Unreadable(missing_field(setting, name, header.names).reason)
-        return columns[0]
-
-    def parse(self, buffer: bytes, line: int, at_end: bool) -> tuple[Batch, bytes, int]:
-        """Return the whole rows, the start of an unfinished one, and its line."""
-        numbers: list[int] = []
-        texts: list[Any] = []
-        languages: list[Any] = []
-        position, self.inside_quotes = 0, False
-        while position < len(buffer):
-            if rows := self._rows_from(buffer, position):
-                ends = list(map(re.Match.end, rows))
-                *starts, line = itertools.accumulate(
-                    map(buffer.count, itertools.repeat(_LF), [position, *ends], ends), initial=line
-                )
-                numbers += starts
-                texts += self._values(rows, self._text)
-                if self._language is not None:
-                    languages += [name.decode(errors="replace").strip() for name in self._values(rows, self._language)]
-                position = ends[-1]
-            elif blank := self._blank.match(buffer, position):
-                position, line = blank.end(), line + 1
-            else:
-                fault, end = self._fault(buffer, position, at_end)
-                if fault is None:
-                    self.inside_quotes = True
-                    break
-                numbers.append(line)
-                texts.append(fault)
-                languages.append(None)
-                position, line = end, line + buffer.count(_LF, position, end)
-        return Batch(numbers, texts, None if self._language is None else languages), buffer[position:], line
-
-    def _rows_from(self, buffer: bytes, position: int) -> list[re.Match[bytes]]:
-        rows, match = [], self._row.match
-        while row := match(buffer, position):
-            rows.append(row)
-            position = row.end()
-        return rows
-
-    def _values(self, rows: list[re.Match[bytes]], column: int) -> list[bytes]:
-        values, quotes, group = [], self._quotes, self._row.groupindex[f"c{column}"]
-        for row in rows:
-            cell = row[group]
-            if quotes and cell and cell[-1] == _QUOTE and (cell[0] == _QUOTE or re.fullmatch(b" +" + _QUOTED, cell)):
-                cell = cell.lstrip(b" ")[1:-1]
-                if _QUOTE in cell:  # A search for one byte is many times quicker than one for two.
-                    cell = b'"'.join(cell.split(b'""'))
-                # Where every line end is CRLF, in the cell as in the row, the file was converted as a whole.
-                if _CR in cell and _ends_in_crlf(row) and cell.count(b"\r\n") == cell.count(_LF):
-                    cell = cell.replace(b"\r\n", b"\n")
-            elif cell and cell[-1] == _CR and _ends_in_crlf(row):
-                cell = cell[:-1]
-            values.append(cell)
-        return values
-
-    def _fault(self, buffer: bytes, position: int, at_end: bool) -> tuple[Bad | None, int]:
-        """Why no row starts here, and where the next may. None if a quoted cell goes on in the next block."""
-        if row := self._any_row.match(buffer, position):
-            cells = len(self._cell.findall(row[0]))
-            return Bad(
-                f"the row has {cells} cells, but the header has {self._width}. Put quotes around a text that holds "
-                f"{self._delimiter!r} or a line end, or set `delimiter`"
-            ), row.end()
-        before = self._cells.match(buffer, position)
-        assert before
-        closed = re.compile(_QUOTED).match(buffer, before.end())
-        if not closed and not at_end:
-            return None, position
-        what = "there is text after a closing quote" if closed else "a quote is never closed"
-        reason = (
-            f'{what}. Write a quote inside a cell as ""; if quotes are plain text in this file, set `quotes: false`'
-        )
-        return Bad(reason), buffer.index(b"\n", before.end()) + 1
+            raise Unreadable(missing_field(setting, name, self._header.names).reason)
+        return [row if isinstance(row, Bad) else _bytes(row[columns[0]]) for row in rows]
 
 
-def _ends_in_crlf(row: re.Match[bytes]) -> bool:
-    return row.string[row.end() - 2] == _CR
+def _bytes(cell: str) -> bytes:
+    return cell.replace(_HIDDEN_CR, "\r").encode("latin-1")

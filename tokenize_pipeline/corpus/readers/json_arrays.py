@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import Any
 
 import orjson
@@ -16,8 +16,8 @@ _OPENING = re.compile(rb'\s*(\{\s*"[^"]*"|")')
 _SEPARATOR = re.compile(r"[ \t\r\n]*([,\]]?)[ \t\r\n]*")
 
 
-def array_elements(chunks: Chunks, options: ReadOptions) -> Iterator[list[Any]]:
-    """`buffer` always starts where an element should."""
+def array_elements(chunks: Chunks, options: ReadOptions) -> Generator[list[Any], None, bytes]:
+    """Returns what it has read beyond the array. `buffer` always starts where an element should."""
     before, _, buffer = next(chunks).partition(b"[")
     line, started = 1 + before.count(b"\n"), False
     values: list[Any]
@@ -32,11 +32,9 @@ def array_elements(chunks: Chunks, options: ReadOptions) -> Iterator[list[Any]]:
         yield values
         line, buffer, started = line + buffer.count(b"\n", 0, used), buffer[used:], started or bool(values)
         if closed:
-            break
+            return buffer
         if not values and len(buffer) > options.max_document_size:
             raise Unreadable(too_large(options).reason, line)
-    if buffer.strip() or any(chunk.strip() for chunk in chunks):
-        raise Unreadable("there is more after the end of the JSON array. For JSON Lines, set `format: jsonl`")
 
 
 def _at_once(buffer: bytes) -> tuple[list[Any], int, bool] | None:

@@ -1,6 +1,6 @@
-"""Plain text by file, line or paragraph, and lm_dataformat's two layouts of its own.
+"""Plain text by file, line, paragraph or separator, and lm_dataformat's two layouts of its own.
 
-CRLF is read as LF. Nothing else ends a line: not a lone CR, a form feed or U+2028.
+CRLF is read as LF. Nothing else ends a line: not a form feed, U+2028, or a lone CR in a file that has an LF.
 """
 
 import itertools
@@ -16,11 +16,17 @@ _BLANK_LINES = re.compile(rb"(\n(?:[ \t]*\n)+)")
 
 
 def read_text(source: Input) -> Iterator[Batch]:
+    if source.options.separator:
+        return _separated(source, source.options.separator.encode())
     return {"file": _whole, "line": _lines, "paragraph": _paragraphs}[source.options.documents](source)
 
 
 def unix_line_ends(text: bytes) -> bytes:
     return text.replace(b"\r\n", b"\n") if _CR in text else text
+
+
+def starts_like_json(head: bytes) -> bool:
+    return bool(re.match(rb'\s*(\[\s*)?\{\s*"', head))
 
 
 def _whole(source: Input) -> Iterator[Batch]:
@@ -42,13 +48,25 @@ def _lines(source: Input) -> Iterator[Batch]:
 
 
 def _paragraphs(source: Input) -> Iterator[Batch]:
-    """`pending` is the unfinished paragraph, which starts on line `start`; `line` is the next line to read."""
+    return _between(source, _BLANK_LINES, b"\n")
+
+
+def _separated(source: Input, separator: bytes) -> Iterator[Batch]:
+    """The line ends before and after a document are no part of it."""
+    gap = re.compile(rb"(\n(?:[ \t]*%s[ \t]*\n)+)" % re.escape(separator))
+    for numbers, texts, *_ in _between(source, gap, separator):
+        stripped = [text.strip(b"\n") if isinstance(text, bytes) else text for text in texts]
+        yield Batch(list(itertools.compress(numbers, stripped)), list(filter(None, stripped)))
+
+
+def _between(source: Input, gap: re.Pattern[bytes], last_line: bytes) -> Iterator[Batch]:
+    """`pending` is the unfinished document, which starts on line `start`; `line` is the next line to read."""
     limit = source.options.max_document_size
     pending: list[bytes] = []
     size, start, line = 0, 1, 1
-    for block in itertools.chain(line_blocks(source.utf8(), limit), [b"\n"]):
-        # With the line feed before it, a blank line at the start of a block is found too.
-        first, *rest = _BLANK_LINES.split(b"\n" + unix_line_ends(terminated(block))) if block else [b"\n\n"]
+    for block in itertools.chain(line_blocks(source.utf8(), limit), [last_line]):
+        # With the line feed before it, a gap at the start of a block is found too.
+        first, *rest = gap.split(b"\n" + unix_line_ends(terminated(block))) if block else [b"\n\n"]
         numbers: list[int] = []
         texts: list[Any] = []
         start = start if size else line
@@ -72,7 +90,7 @@ def read_raw_lines(source: Input) -> Iterator[Batch]:
     """A bare .gz, as lm_dataformat reads it: each line, with its line feed."""
     chunks = source.utf8()
     head = peek(chunks, 4096)
-    if re.match(rb'\s*\{\s*"', head):
+    if starts_like_json(head):
         raise Unreadable("it holds JSON, but its name does not say so. Set `format: jsonl`")
     return source.numbered_lines(itertools.chain([head], chunks))
 

@@ -45,7 +45,7 @@ def encode_job(job: Job, skip_bad: bool, force: bool) -> list[PartResult]:
     for found in cached:
         summary = found or next(built)
         if summary.rejected_records and not skip_bad:
-            raise bad_record(job.part, *summary.rejected_records[0])
+            raise bad_record(job.part, *summary.rejected_records[0], all_bad=not summary.documents)
         results.append(
             PartResult(not found, dataclasses.replace(summary, rejected_records=summary.rejected_records[:1]))
         )

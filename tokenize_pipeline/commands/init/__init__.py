@@ -1,0 +1,1 @@
+"""`init` and `run --input`: sources for the data at a path, and an account of what was chosen."""
