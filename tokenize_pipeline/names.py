@@ -39,6 +39,10 @@ def held_out_named_in(path: str, whole: bool = False) -> str | None:
     return None if (split := split_named_in(path, whole)) == TRAIN else split
 
 
+def as_train(path: str) -> str:
+    return _SPLIT_WORD.sub(TRAIN, path)
+
+
 def check_name(name: str) -> str:
     """Languages and splits become folders and Dagster partitions, so only plain names pass."""
     if not re.fullmatch(r"[^\W_][\w+@.-]{0,62}", name) or ".." in name:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.config.sources import Source
 from tokenize_pipeline.corpus.files import Kind, ReadOptions, SourceFile, kind_of
-from tokenize_pipeline.corpus.matching import Match, Reach, reach_of
 from tokenize_pipeline.corpus.matching import locate as locate
+from tokenize_pipeline.corpus.matching import reach_of
 from tokenize_pipeline.corpus.patterns import split_path
 from tokenize_pipeline.corpus.pointers import LFS_POINTER_SIZES, pointer_fault
 from tokenize_pipeline.corpus.side_files import BOOKKEEPING
@@ -71,7 +71,7 @@ def _source_files(config: Config, number: int, source: Source, listing: Listing)
     named_by_path = _split_of_start(config, source)
     files, by_name, elsewhere = [], [], 0
     taken: Counter[tuple[str | None, str | None]] = Counter()
-    for name, location, entry, language, given in _without_second_paths(reach):
+    for name, location, entry, language, given in reach.matches:
         kind = kind_of(name, source.format)
         if kind.format is None and not entry.dangles:
             reach.left_out[name] = _UNKNOWN_SUFFIX
@@ -122,19 +122,6 @@ def _reasons(left_out: dict[str, str]) -> str:
     for name, reason in sorted(left_out.items()):
         names.setdefault(reason, []).append(as_text(name))
     return "; ".join(f"{first_few(found)} ({reason})" for reason, found in names.items())
-
-
-def _without_second_paths(reach: Reach) -> list[Match]:
-    """A link such as `latest -> 2024` beside its target would double the documents."""
-    if not any(match.entry.target for match in reach.matches):
-        return reach.matches
-    first_paths: dict[tuple[str, str | None], Match] = {}
-    # Of two paths to a file, one that holds it out is kept, and then one with no link.
-    for match in sorted(reach.matches, key=lambda m: (not held_out_named_in(m.split or m.name), bool(m.entry.target))):
-        first = first_paths.setdefault((os.path.realpath(match.location.url), match.language), match)
-        if first is not match and not match.entry.dangles:
-            reach.left_out[match.name] = "a second path, by a link, to a file that is read"
-    return [match for match in reach.matches if match.name not in reach.left_out]
 
 
 def _split_of_start(config: Config, source: Source) -> str | None:

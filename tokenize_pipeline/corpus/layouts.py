@@ -1,5 +1,6 @@
 """Folders that a tool wrote. Of their files, those are read that the tool itself would read."""
 
+import bisect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,16 +18,21 @@ class Layout:
     """Files go by their paths from the base, and a folder's path ends in a slash."""
 
     base: Location
-    names: set[str]
+    names: list[str]  # Sorted.
     read: Callable[[str], bytes]
     left_out: dict[str, str] = field(default_factory=dict)  # With the reason.
     splits: dict[str, str] = field(default_factory=dict)
 
     def below(self, folder: str) -> list[str]:
-        return [name for name in self.names if name.startswith(folder)]
+        start = bisect.bisect_left(self.names, folder)
+        return self.names[start : bisect.bisect_right(self.names, folder, start, key=lambda name: name[: len(folder)])]
+
+    def has(self, name: str) -> bool:
+        return self.below(name)[:1] == [name]
 
     def leave_out(self, names: list[str], reason: str) -> None:
-        self.left_out = dict.fromkeys(names, reason) | self.left_out
+        for name in names:
+            self.left_out.setdefault(name, reason)
 
 
 def apply_layouts(layout: Layout, follow_cards: bool) -> None:
@@ -38,7 +44,7 @@ def apply_layouts(layout: Layout, follow_cards: bool) -> None:
         "main": _hub_cache,
     }
     cards = []
-    for name in sorted(layout.names):
+    for name in layout.names:
         last = name.rpartition("/")[2]
         if last in rules:
             rules[last](layout, name.removesuffix(last))
@@ -51,17 +57,17 @@ def apply_layouts(layout: Layout, follow_cards: bool) -> None:
 
 def _saved_dataset(layout: Layout, folder: str) -> None:
     """By `save_to_disk`."""
-    if folder + "dataset_info.json" not in layout.names:
+    if not layout.has(folder + "dataset_info.json"):
         return
     state = folder + "state.json"
     try:
         data = {folder + item["filename"] for item in orjson.loads(layout.read(state))["_data_files"]}
     except (orjson.JSONDecodeError, KeyError, TypeError):
         raise PipelineError(f"{layout.base / state} does not list the data set's files. Save the set again.") from None
-    if missing := data - layout.names:
+    if missing := data - set(layout.below(folder)):
         raise PipelineError(f"{layout.base / min(missing)} is listed in state.json but missing. Copy the set again.")
     above, _, split = folder.rstrip("/").rpartition("/")
-    if folder and f"{above}/dataset_dict.json".lstrip("/") in layout.names:
+    if folder and layout.has(f"{above}/dataset_dict.json".lstrip("/")):
         layout.splits.update(dict.fromkeys(data, split))
     layout.leave_out([state], BOOKKEEPING)
     others = [name for name in layout.below(folder) if name not in data and "/" not in name.removeprefix(folder)]

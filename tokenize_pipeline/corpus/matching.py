@@ -14,6 +14,7 @@ from tokenize_pipeline.corpus.layouts import Layout, apply_layouts
 from tokenize_pipeline.corpus.patterns import compile_pattern, excluder, spells_name, split_path
 from tokenize_pipeline.corpus.side_files import side_file, side_folder, table_format, table_refusal
 from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.names import held_out_named_in
 from tokenize_pipeline.store.entries import Entry, entered
 from tokenize_pipeline.store.hub import Repository, parse_hub_url
 from tokenize_pipeline.store.location import Location
@@ -45,7 +46,21 @@ def reach_of(config: Config, source: Source) -> Reach:
     """Without what `exclude` names."""
     reach = _hub_reach(config, source) if source.hub else _path_reach(config, source)
     reach.matches.sort(key=lambda match: match.name)
+    reach.matches = _without_second_paths(reach)
     return reach
+
+
+def _without_second_paths(reach: Reach) -> list[Match]:
+    """A link such as `latest -> 2024` beside its target would double the documents."""
+    if not any(match.entry.target for match in reach.matches):
+        return reach.matches
+    first_paths: dict[tuple[str, str | None], Match] = {}
+    # Of two paths to a file, one that holds it out is kept, and then one with no link.
+    for match in sorted(reach.matches, key=lambda m: (not held_out_named_in(m.split or m.name), bool(m.entry.target))):
+        first = first_paths.setdefault((os.path.realpath(match.location.url), match.language), match)
+        if first is not match and not match.entry.dangles:
+            reach.left_out[match.name] = "a second path, by a link, to a file that is read"
+    return [match for match in reach.matches if match.name not in reach.left_out]
 
 
 def _hub_reach(config: Config, source: Source) -> Reach:
@@ -115,7 +130,7 @@ def _path_reach(config: Config, source: Source) -> Reach:
         return not reason
 
     entries = tree.walk(enter)
-    layout = Layout(base, set(entries), tree.read)
+    layout = Layout(base, sorted(entries), tree.read)
     apply_layouts(layout, follow_cards=not segments)
     is_spelt, config_file = bool(segments) and spells_name(segments[-1]), str(config.origin.file)
     for name, entry in entries.items():

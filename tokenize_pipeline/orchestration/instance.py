@@ -37,16 +37,16 @@ def dagster_home(project: Project) -> Path:
         if not os.path.isdir(os.path.expanduser(named)):
             raise PipelineError(f"DAGSTER_HOME is {named}, which is no folder. Make it, or unset the variable.")
         return Path(named).expanduser().resolve()
-    home = project.state / "dagster"
+    home = project.dagster_home
     if not home.exists():
         # Made aside and renamed, since a database that was half set up would stay broken.
-        project.state.mkdir(parents=True, exist_ok=True)
-        draft = Path(tempfile.mkdtemp(prefix=".dagster-", dir=project.state))
+        home.parent.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(prefix=".dagster-", dir=home.parent))
         try:
             (draft / "dagster.yaml").write_text(yaml.safe_dump(_DEFAULTS))
             with dg.DagsterInstance.from_config(str(draft)) as instance:
                 instance.get_runs_count(), instance.all_instigator_state(), instance.all_asset_keys()
-            draft.chmod(project.state.stat().st_mode)
+            draft.chmod(home.parent.stat().st_mode)
             with contextlib.suppress(OSError):  # Another process was first.
                 draft.rename(home)
         finally:
@@ -77,9 +77,7 @@ def broken_home(project: Project, error: Exception) -> PipelineError:
 
 
 def quicker_if_ours(project: Project, instance: dg.DagsterInstance) -> AbstractContextManager[None]:
-    is_ours = (
-        not instance.is_ephemeral and Path(instance.root_directory).resolve() == (project.state / "dagster").resolve()
-    )
+    is_ours = not instance.is_ephemeral and Path(instance.root_directory).resolve() == project.dagster_home.resolve()
     return keep_connected(instance) if is_ours else contextlib.nullcontext()
 
 

@@ -15,7 +15,7 @@ def as_shown(preview: str) -> str:
 
 def erase_previews(project: Project, live: set[str]) -> list[str]:
     """Erase this project's previews but the `live` ones. Returns a sentence on each place that it had to leave."""
-    own, named = project.state / "dagster", os.environ.get("DAGSTER_HOME")
+    own, named = project.dagster_home, os.environ.get("DAGSTER_HOME")
     homes = [home for home in [own, *([Path(named).expanduser()] if named else [])] if home.is_dir()]
     shown, places, left = set(map(as_shown, live)), (f"{project.cache}/", f"{project.output}/"), []
     for home in homes:

@@ -43,8 +43,10 @@ class Project:
         self.output = locate(config, config.output.path)
         if self.cache == self.output:
             raise PipelineError("`cache` and `output.path` are the same folder. Give each its own.")
-        # Locks, remembered digests and Dagster's home need the driver's own disk.
+        # Locks and remembered digests need a file system.
         self.state = Path(self.cache.url) if self.cache.is_local else config.origin.root / ".tokenize"
+        # SQLite is not safe on NFS or Lustre, where a cluster's cache often is.
+        self.dagster_home = config.origin.root / ".tokenize/dagster"
         self.tokenizers = self.cache / "tokenizers"
 
     def part(self, key: str) -> Location:

@@ -1,9 +1,12 @@
 """Locks that the operating system holds, so that a dead process leaves none behind."""
 
 import contextlib
+import errno
 import fcntl
 from collections.abc import Callable, Iterator
 from pathlib import Path
+
+from tokenize_pipeline.errors import PipelineError
 
 
 @contextlib.contextmanager
@@ -17,6 +20,13 @@ def hold(path: Path, on_wait: Callable[[], None], shared: bool = False) -> Itera
         except BlockingIOError:
             on_wait()
             fcntl.flock(file, mode)
+        except OSError as error:
+            if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                raise
+            raise PipelineError(
+                f"{path}: this file system has no locks ({error.strerror}). Mount it with them (`flock` on Lustre, "
+                "no `nolock` on NFS), or put `cache` and `output.path` on another one."
+            ) from None
         yield
 
 

@@ -301,6 +301,8 @@ KINDS = {
         TRAIN,
     ),
     "Markdown": ({"a.md": EN[0], "b/c.md": EN[1], "b/d.md": EN[2], "README.md": HELD[0], "b/e.png": b"\0"}, TRAIN),
+    "a marker and CR line ends": ({"a.txt": "\r</s>\r".join(EN)}, TRAIN),
+    "an array called JSON Lines": ({"a.jsonl": _indented(having(EN))}, TRAIN),
     "Windows' Unicode": ({"a.txt": EN[0].encode("utf-16")}, {"default/train": EN[:1]}),
     "names that look like globs": (
         {

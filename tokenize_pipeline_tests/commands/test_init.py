@@ -3,12 +3,17 @@ import subprocess
 import sys
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tokenize_pipeline import PipelineError, load_config, run
+from tokenize_pipeline.commands.init import archives
 from tokenize_pipeline.commands.init.starter import describe, starter_config
 from tokenize_pipeline.commands.init.without_config import config_for_input
+from tokenize_pipeline.names import held_out_named_in
 from tokenize_pipeline_tests.commands.layouts import EN, HELD, KINDS, REFUSED, URL, WELL_KNOWN, having
 from tokenize_pipeline_tests.corpus.listed import documents_of
+from tokenize_pipeline_tests.corpus.test_readers import as_tar
 from tokenize_pipeline_tests.lab import COMMAND, Lab, jsonl
 
 LAYOUTS = WELL_KNOWN | KINDS
@@ -121,3 +126,44 @@ def test_an_override_of_the_source_is_taken_as_it_is_and_new_files_are_looked_in
     assert documents_of(config_for_input("data", None, [], print)) == {"default/train": EN[:1]}
     Lab(tmp_path).write("data/b.jsonl", having(EN[1:], "content"))
     assert documents_of(config_for_input("data", None, [], print)) == {"default/train": sorted(EN)}
+
+
+def test_one_odd_file_does_not_speak_for_the_unseen(tmp_path):
+    init(tmp_path, {f"{n}.txt": f"This is page {n}." for n in range(100)} | {"99.txt": URL})
+    assert sources(tmp_path)[0]["exclude"] == ("99.txt",)
+
+
+def test_an_archive_whose_first_members_are_all_held_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(archives, "_MOST_MEMBERS", 2)
+    members = {
+        f"set/{split}/{n}.txt": f"Page {n} of {split} it is.".encode() for split in ("test", "train") for n in range(3)
+    }
+    init(tmp_path, {"a.tar": as_tar(members)})
+    assert documents_of(load_config(tmp_path)) == {
+        f"default/{split}": [f"Page {n} of {split} it is." for n in range(3)] for split in ("test", "train")
+    }
+
+
+def test_a_link_beside_its_target_is_left_out(tmp_path):
+    Lab(tmp_path).write("data/old/a.jsonl", EN)
+    (tmp_path / "data/latest").symlink_to("old")
+    init(tmp_path, {})
+    assert documents_of(load_config(tmp_path)) == {"default/train": sorted(EN)}
+
+
+FOLDERS = st.lists(
+    st.sampled_from(["en", "de", "web", "code", "train", "test", "v1", "v2", "my_dev", "a b"]), max_size=3
+)
+STEMS = st.sampled_from(["a", "part-0", "part-1", "train", "c4-validation.0", "de", "wiki_en", "wiki_de", "x[1]"])
+
+
+@given(st.dictionaries(st.tuples(FOLDERS.map(tuple), STEMS), st.sampled_from(["text", "body", "url"]), min_size=1))
+def test_in_any_tree_each_text_is_read_once_and_in_the_split_of_its_name(tmp_path_factory, tree):
+    root, files, expected = tmp_path_factory.mktemp("tree"), {"0.jsonl": jsonl(EN[:1])}, [(EN[0], "train")]
+    for (folders, stem), field in tree.items():
+        name, text = "/".join([*folders, f"{stem}.jsonl"]), URL if field == "url" else f"This is text {len(files)}."
+        files[name] = jsonl([{field: text}])
+        expected += [(text, held_out_named_in(name) or "train")] * (field != "url")
+    init(root, files)
+    found = documents_of(load_config(root))
+    assert sorted((text, place.split("/")[1]) for place in found for text in found[place]) == sorted(expected)

@@ -1,5 +1,6 @@
 """Kills, interrupts, a full disk and second runs, on real processes."""
 
+import errno
 import json
 import multiprocessing
 import os
@@ -13,7 +14,7 @@ import time
 import psutil
 import pytest
 
-from tokenize_pipeline import run
+from tokenize_pipeline import PipelineError, run
 from tokenize_pipeline_tests.lab import Lab, prose, wait_for
 from tokenize_pipeline_tests.orchestration.test_servers import is_running
 
@@ -192,6 +193,7 @@ def test_two_runs_at_once_both_end_right(undisturbed, tmp_path, second):
 def test_the_worker_count_follows_the_cpu_affinity():
     program = """
 import contextlib
+import errno
 import os
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 from tokenize_pipeline.compute.workers import Workers
@@ -212,3 +214,20 @@ def test_a_script_needs_no_main_guard(undisturbed, tmp_path):
     script = lab.write("script.py", "import tokenize_pipeline\nprint('once')\ntokenize_pipeline.run()\n")
     assert subprocess.check_output([sys.executable, script], cwd=lab.root, text=True) == "once\n"
     assert by_language(lab) == undisturbed.new
+
+
+def test_dagster_s_home_stays_out_of_a_cache_elsewhere(lab, tmp_path):
+    lab.write("raw/en/a.jsonl", ["x"])
+    lab.set(cache=str(tmp_path / "share")).run()
+    assert list(lab.root.rglob("runs.db"))
+    assert not list((tmp_path / "share").rglob("*.db"))
+
+
+def test_a_file_system_without_locks_is_named(lab, monkeypatch):
+    def flock(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    lab.write("raw/en/a.jsonl", ["x"])
+    monkeypatch.setattr("fcntl.flock", flock)
+    with pytest.raises(PipelineError, match=r"has no locks.*`flock` on Lustre"):
+        lab.build()

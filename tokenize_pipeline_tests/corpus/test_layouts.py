@@ -215,6 +215,7 @@ def test_one_json_object(tmp_path, monkeypatch, value, options, texts, indent):
         ({"text": "about", "data": RECORDS}, {}, "key of the records: 'data'"),
         ({"id": [1, 2], "text": ["a", "b"]}, {}, "key of the records: 'text'"),
         ({"data": RECORDS * 900}, {"max_document_size": 5000}, "key of the records: 'data'"),
+        ({"rows": [{"body": "a"}]}, {}, "fields are: 'rows'.*`records_field` to rows"),
         ({"text": {"0": "a", "1": "b"}}, {}, 'orient="records"'),
         ({"one": {"text": "a"}, "two": {"text": "b"}}, {}, "keyed by column or by id"),
         ({"data": RECORDS}, {"records_field": "rows"}, "fields are: 'data'. Set `records_field`"),
@@ -225,6 +226,11 @@ def test_one_json_object(tmp_path, monkeypatch, value, options, texts, indent):
 def test_any_other_json_is_refused_by_its_shape(tmp_path, value, options, message, indent):
     with pytest.raises(PipelineError, match=message):
         read(tmp_path, "a.json", json.dumps(value, indent=indent), skip=True, **options)
+
+
+def test_one_object_that_lacks_the_field_is_a_bad_record(tmp_path):
+    [(_, reason)] = read(tmp_path, "a.json", json.dumps({"tags": ["x"], "body": EN[0]}), skip=True).rejected
+    assert "Set `text_field`" in reason
 
 
 def test_json_that_is_cut_off_or_goes_on_is_refused(tmp_path):

@@ -226,7 +226,7 @@ def test_csv_reads_what_the_csv_module_writes(tmp_path_factory, rows, delimiter)
         ("a.csv", "text\na\rb\nc\n", {}, ["a\rb", "c"], [2, 3]),
         ("a.csv", 'n,text\n1, "Hi" she said\n', {}, [' "Hi" she said'], [2]),
         ("a.txt", "a\n\nb\r\n<s>\r\n<s>\n\nc <s>\n <s> \n\n", {"separator": "<s>"}, ["a\n\nb", "c <s>"], [1, 6]),
-        ("a.txt", "%\na\n%%\n%\nb", {"separator": "%"}, ["a\n%%", "b"], [2, 5]),
+        ("a.txt", "%\na\n%%\n%\nb\n%\n  \n", {"separator": "%"}, ["a\n%%", "b"], [2, 5]),
         ("a.json", "[ ]", {}, [], []),
         ("a.log", '{"text": "a"}', {"format": "jsonl"}, ["a"], [1]),
     ],

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tokenize_pipeline.commands.init.globs import cover
 from tokenize_pipeline.commands.init.languages import NamedLanguage, languages_in_names
 from tokenize_pipeline.commands.init.probe import Reading
-from tokenize_pipeline.commands.init.survey import with_cuts
+from tokenize_pipeline.commands.init.weighing import with_cuts
 from tokenize_pipeline.corpus.matching import Match
 from tokenize_pipeline.corpus.patterns import compile_pattern, escape, split_path
 from tokenize_pipeline.names import TRAIN, held_out_named_in, split_named_in

@@ -67,6 +67,9 @@ def probe(name: str, opener: Opener, wanted_field: str | None) -> Verdict:
                 return _probe_plain(head, kind, settings)
             settings["format"] = "jsonl" if re.match(rb"\s*\{.*\}\s*\n", head) else format
             options = replace(options, kind=Kind(settings["format"], kind.compression))
+        elif kind.format == "jsonl" and head.lstrip().startswith(b"[") and starts_like_json(head):
+            settings["format"] = "json"
+            options = replace(options, kind=Kind("json", kind.compression))
     verdict = _probe_records(opener, options, wanted_field)
     if verdict is None or isinstance(verdict, NoText):
         return verdict
@@ -82,7 +85,7 @@ def _probe_fixed(kind: Kind, opener: Opener) -> Verdict:
 
 
 def _probe_plain(head: bytes, kind: Kind, settings: dict[str, Any]) -> Verdict:
-    text = unix_line_ends(head).decode(errors="replace")
+    text = (unix_line_ends(head) if b"\n" in head else head.replace(b"\r", b"\n")).decode(errors="replace")
     lines = [line for line in text[:20_000].splitlines() if line.strip()]
     if not kind.format and ("\0" in text or 20 * text.count("\ufffd") > len(text)):
         return NoText("not text, in an unknown format")

@@ -5,12 +5,13 @@ from typing import Any
 
 from tokenize_pipeline.commands.init.grouping import Draft, Folder, draft_sources
 from tokenize_pipeline.commands.init.languages import languages_in_field
-from tokenize_pipeline.commands.init.survey import CannotTell, survey
+from tokenize_pipeline.commands.init.survey import survey
+from tokenize_pipeline.commands.init.weighing import CannotTell
 from tokenize_pipeline.config import Config, parse_config
 from tokenize_pipeline.config.models import Origin
 from tokenize_pipeline.corpus.discover import Listing, discover
 from tokenize_pipeline.corpus.files import SourceFile
-from tokenize_pipeline.corpus.matching import reach_of
+from tokenize_pipeline.corpus.matching import Match, reach_of
 from tokenize_pipeline.corpus.patterns import split_path
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.names import TRAIN
@@ -72,6 +73,7 @@ def propose(plain: Config, text_field: str | None = None) -> Proposal:
     proposal.listing = discover(_config(plain, proposal))
     if proposal.listing.errors:
         raise PipelineError(min(proposal.listing.errors.values()))
+    _check_files(proposal, matches, shown)
     _use_language_fields(plain, proposal)
     if all(file.split not in (None, TRAIN) for files in proposal.listing.files.values() for file in files):
         proposal.warnings.append("All is named as held-out data. If it is training text, set `split: train`.")
@@ -88,6 +90,19 @@ def reasons(left_out: dict[str, str]) -> list[str]:
 def _config(plain: Config, proposal: Proposal) -> Config:
     places = {"output": {"path": plain.output.path}, "cache": plain.cache, "storage_options": plain.storage_options}
     return parse_config(proposal.settings | places, Origin(plain.origin.root, plain.origin.file))
+
+
+def _check_files(proposal: Proposal, matches: dict[str, Match], shown: str) -> None:
+    """Globs may say more or less than was meant."""
+    for number, draft in enumerate(proposal.drafts):
+        meant = {
+            (matches[member.name].location.url, member.reading.settings.get("split") or member.split or TRAIN)
+            for member in draft.members
+        }
+        read = {(file.location.url, file.split or TRAIN) for file in proposal.files_of(number)}
+        if wrong := sorted(meant ^ read):
+            names = first_few(list(dict.fromkeys(redact(as_text(url)) for url, _ in wrong)))
+            raise PipelineError(f"No path says rightly where these belong: {names}.{_BY_HAND.format(path=shown)}")
 
 
 def _use_language_fields(plain: Config, proposal: Proposal) -> None:

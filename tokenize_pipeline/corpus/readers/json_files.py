@@ -85,16 +85,16 @@ def _explain_fault(content: bytes) -> None:
 
 
 def _check_is_record(record: dict[str, Any], text_field: str) -> None:
-    """A whole data set in one object must not pass for a document."""
-    lists = dict(lists_in(record))
+    """A whole data set in one object must pass neither for a document nor for one bad record."""
     if text_field == WHOLE_RECORD:
         return
-    text = field_of(record, "text_field", text_field)
-    holding = [key for key, items in lists.items() if not isinstance(field_of(items[0], "", text_field), Bad)]
+    lists, text = dict(lists_in(record)), field_of(record, "text_field", text_field)
     if isinstance(text, list) and text:
         raise HoldsRecords([text_field])
-    if holding or (isinstance(text, Bad) and lists):
-        raise HoldsRecords(holding or list(lists))
+    if holding := [key for key, items in lists.items() if not isinstance(field_of(items[0], "", text_field), Bad)]:
+        raise HoldsRecords(holding)
+    if isinstance(text, Bad) and 2 * len(str(lists)) > len(str(record)) and (keys := [*lists]):
+        raise Unreadable(f"{text.reason}; or, if a list holds the records, `records_field` to {first_few(keys)}")
     nested = len(record) > 1 and all(isinstance(value, dict) for value in record.values())
     if isinstance(text, dict) or (isinstance(text, Bad) and nested):
         raise Unreadable(

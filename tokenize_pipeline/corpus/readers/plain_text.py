@@ -52,10 +52,10 @@ def _paragraphs(source: Input) -> Iterator[Batch]:
 
 
 def _separated(source: Input, separator: bytes) -> Iterator[Batch]:
-    """The line ends before and after a document are no part of it."""
+    """The line ends before and after a document are no part of it, and white space alone is none."""
     gap = re.compile(rb"(\n(?:[ \t]*%s[ \t]*\n)+)" % re.escape(separator))
     for numbers, texts, *_ in _between(source, gap, separator):
-        stripped = [text.strip(b"\n") if isinstance(text, bytes) else text for text in texts]
+        stripped = [text.strip() and text.strip(b"\n") if isinstance(text, bytes) else text for text in texts]
         yield Batch(list(itertools.compress(numbers, stripped)), list(filter(None, stripped)))
 
 
