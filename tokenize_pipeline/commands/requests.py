@@ -33,7 +33,7 @@ def make_request(
         if name not in steps:
             raise PipelineError(f"This run has no asset {name!r}. Its assets are {', '.join(steps)}.")
         steps = steps[: steps.index(name) + 1] if name == until else steps
-    if TRAINED_TOKENIZER in forced and (keep or config.tokenizer.training.freeze):
+    if TRAINED_TOKENIZER in forced and (keep or config.tokenizer.is_frozen):
         raise PipelineError(
             "`--retrain` and `--force trained_tokenizer` go against `--keep-tokenizer` and `freeze: true`. Drop one."
         )

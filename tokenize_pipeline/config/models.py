@@ -135,7 +135,7 @@ class Config(Section):
             raise ValueError("`splits` names only held-out shares, which add up to less than 1; the rest is train")
         if all(source.split for source in self.sources):
             self.refuse_unused(["splits"], "when every source has a `split`")
-        if self.tokenizer.load:
+        if not self.tokenizer.needs_sample:
             self.refuse_unused(["sample"], "with `tokenizer.load`")
         elif self.tokenizer.per_language or self.sample.max_bytes is None:
             self.sample.refuse_unused(["temperature"], "unless languages share one `max_bytes`", "sample.")

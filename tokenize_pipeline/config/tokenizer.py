@@ -85,6 +85,15 @@ class Tokenizer(Section):
         return self.train or Train()
 
     @property
+    def needs_sample(self) -> bool:
+        """Whether any token is learned from the corpus."""
+        return not self.load
+
+    @property
+    def is_frozen(self) -> bool:
+        return self.training.freeze
+
+    @property
     def per_language(self) -> bool:
         return "{language}" in self.load if self.load else self.training.per_language
 

@@ -68,7 +68,7 @@ class Session:
             languages = [name for name in self.languages if tags[RANGE_TAGS[0]] <= name <= tags[RANGE_TAGS[1]]]
         elif PARTITION_TAG in tags:
             languages = [tags[PARTITION_TAG]]
-        if options["retrain"] and (options["keep_tokenizer"] or self.config.tokenizer.training.freeze):
+        if options["retrain"] and (options["keep_tokenizer"] or self.config.tokenizer.is_frozen):
             raise PipelineError("`retrain` goes against `keep_tokenizer` and `freeze: true`. Drop one.")
         choice = VocabularyChoice.KEEP if options["keep_tokenizer"] else VocabularyChoice.DEFAULT
         return Request(

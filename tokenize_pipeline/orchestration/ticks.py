@@ -35,7 +35,7 @@ def find_stale(config: Config) -> StaleLanguages:
         waiting = f"Files are still being written for {first_few(busy)}."
         settled = [name for name in run.languages if name not in busy]
         # A tokenizer that is still to be trained needs all of its languages.
-        training = [one.languages for one in run.decisions.values() if one.is_new and not config.tokenizer.load]
+        training = [one.languages for one in run.decisions.values() if one.is_new and config.tokenizer.needs_sample]
         if not settled or any(set(languages) & set(busy) and set(languages) - set(busy) for languages in training):
             return StaleLanguages(why_none=waiting)
         graph = whole.of_languages(settled)

@@ -107,7 +107,7 @@ def _hub_configs(manifests: list[VersionManifest], is_whole: bool) -> list[dict[
 def _settings(manifest: VersionManifest) -> dict[str, Any]:
     settings = manifest.settings
     tokenizer = settings[TRAINED_TOKENIZER]["tokenizer"] | settings[TOKENIZED_DOCUMENTS]["tokenizer"]
-    sample = {} if tokenizer["load"] else settings[SAMPLED_CORPUS]
+    sample = {} if tokenizer["load"] and "extend" not in tokenizer else settings[SAMPLED_CORPUS]
     return _shown({**sample, "tokenizer": tokenizer, **settings[PACKED_SHARDS]})
 
 

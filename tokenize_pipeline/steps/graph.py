@@ -63,8 +63,8 @@ _STEPS = {
 
 
 def steps_of(config: Config) -> dict[str, Step]:
-    """In the order in which they are built. A loaded tokenizer needs no sample."""
-    names = [name for name in _STEPS if name != SAMPLED_CORPUS or not config.tokenizer.load]
+    """In the order in which they are built. A tokenizer that is only loaded needs no sample."""
+    names = [name for name in _STEPS if name != SAMPLED_CORPUS or config.tokenizer.needs_sample]
     return {
         name: dataclasses.replace(_STEPS[name], inputs=tuple(n for n in _STEPS[name].inputs if n in names))
         for name in names

@@ -37,6 +37,12 @@ def settings_by_step(config: Config) -> Settings:
     }
 
 
+def has_sample(settings: Settings) -> bool:
+    """As `needs_sample` in the config, for settings that a manifest recorded."""
+    tokenizer = settings[TRAINED_TOKENIZER]["tokenizer"]
+    return not tokenizer["load"] or "extend" in tokenizer
+
+
 def split_rule(config: Config) -> dict[str, int]:
     """For the keys that depend on `splits`. The first rule assigned documents differently only among several."""
     return {"split_rule": 2} if len(config.splits) > 1 else {}

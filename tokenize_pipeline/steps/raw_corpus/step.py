@@ -41,7 +41,7 @@ def plan(run: Run, languages: list[str]) -> Outcomes[RawCorpus]:
     """Also for the other languages that a sample is to be drawn from."""
     config, listing, request = run.config, run.listing, run.request
     wanted = set(languages)
-    for decision in () if config.tokenizer.load else run.decisions.values():
+    for decision in run.decisions.values() if config.tokenizer.needs_sample else ():
         if decision.is_new or request.wants_sample or SAMPLED_CORPUS in request.force:
             wanted.update(decision.languages)
     refusals = {

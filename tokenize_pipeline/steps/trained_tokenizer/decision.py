@@ -60,9 +60,9 @@ def _decide(request: Request, situation: Situation, group: str, languages: list[
         manifest
         for manifest in manifests
         if manifest.tokenizer_origin.settings_key == keys.settings
-        or (not config.tokenizer.load and tokenizer_keys(manifest.settings, fingerprint, group).ids == keys.ids)
+        or (config.tokenizer.needs_sample and tokenizer_keys(manifest.settings, fingerprint, group).ids == keys.ids)
     ]
-    is_pinned = choice is VocabularyChoice.KEEP or config.tokenizer.training.freeze
+    is_pinned = choice is VocabularyChoice.KEEP or config.tokenizer.is_frozen
     places = [
         place for key in dict.fromkeys([keys.ids, keys.settings]) for place in kept_places(situation.project, key)
     ]
@@ -73,7 +73,7 @@ def _decide(request: Request, situation: Situation, group: str, languages: list[
         had_limit = any(manifest.has_max_files for manifest in matching)
         was_trial = had_limit and (is_trial or not any(source.max_files for source in config.sources))
         kept = dataclasses.replace(kept, is_trial=was_trial, corpus_bytes=_size(situation.listing, languages))
-    causes = _why_new(situation.settings, manifests, bool(config.tokenizer.load))
+    causes = _why_new(situation.settings, manifests, config.tokenizer.needs_sample)
     decision = Decision(languages, keys.settings, keys.ids, kept, causes, is_pinned, notes=notes)
 
     if choice is VocabularyChoice.RETRAIN and (kept is None or kept.request_id != request.id):
@@ -88,7 +88,7 @@ def _decide(request: Request, situation: Situation, group: str, languages: list[
     elif kept:
         return _keep(decision, kept, choice, situation)
     decision = dataclasses.replace(decision, replaces=matching[0].tokenizer_origin.model if matching else None)
-    if config.tokenizer.load:  # Only once it is loaded does it show whether any id changes.
+    if not config.tokenizer.needs_sample:  # Only once it is loaded does it show whether any id changes.
         return decision
     if decision.is_pinned and manifests:
         raise refuse_change(causes)
@@ -130,12 +130,12 @@ def _find_kept(
     return dataclasses.replace(kept, replaces=None), given_up if pending else ()
 
 
-def _why_new(settings: Settings, manifests: list[VersionManifest], is_loaded: bool) -> Causes:
+def _why_new(settings: Settings, manifests: list[VersionManifest], needs_sample: bool) -> Causes:
     if not manifests:
         return (Reason.FIRST_BUILD,)
     old = manifests[0].settings
     changes = [*setting_changes(old[TRAINED_TOKENIZER], settings[TRAINED_TOKENIZER])]
-    if not is_loaded:
+    if needs_sample:
         changes += setting_changes(old[SAMPLED_CORPUS]["sample"], settings[SAMPLED_CORPUS]["sample"], "sample")
     return tuple(changes) or (Reason.TOKENIZER_FILES_CHANGED,)
 

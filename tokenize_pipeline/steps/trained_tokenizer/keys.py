@@ -7,7 +7,7 @@ from tokenize_pipeline.config import Config
 from tokenize_pipeline.config.tokenizer import DEFAULT_SPECIAL_TOKENS, ROLES
 from tokenize_pipeline.names import SAMPLED_CORPUS, TRAINED_TOKENIZER
 from tokenize_pipeline.steps.project import Project
-from tokenize_pipeline.steps.settings import Settings
+from tokenize_pipeline.steps.settings import Settings, has_sample
 from tokenize_pipeline.store.keys import hash_value, make_key
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.tokenizer.origin import TokenizerOrigin
@@ -36,7 +36,7 @@ def tokenizer_keys(settings: Settings, fingerprint: object, group: str) -> Token
     own = settings[TRAINED_TOKENIZER]["tokenizer"]
     inputs = {"sample": settings[SAMPLED_CORPUS]["sample"], "origin": fingerprint, "group": group}
     shaping = own | {"save": None, "load": None}
-    if own["load"]:
+    if not has_sample(settings):
         key = make_key(TRAINED_TOKENIZER, settings=shaping, **inputs)
         return TokenizerKeys(key, key)
 
