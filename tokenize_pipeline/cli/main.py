@@ -225,24 +225,32 @@ def report(
     context: typer.Context,
     config: ConfigPath = None,
     compare: Annotated[list[str] | None, Option(metavar="TOKENIZER...", help="Measure these on the same text.")] = None,
+    vocab_sizes: Annotated[list[int] | None, Option(metavar="N...", help="Compare sizes, from one training.")] = None,
     language: Languages = None,
     output: Annotated[Path, Option("--output", "-o", help="The page to write.")] = Path("report.html"),
     overrides: Overrides = None,
 ) -> None:
-    """Write an HTML page on how well the tokenizer suits each language."""
-    from tokenize_pipeline.commands.report.page import measure_languages, render_report
+    """Write an HTML page on how well the tokenizer suits each language. Publishes nothing."""
+    from tokenize_pipeline.commands.report.page import render_report
+    from tokenize_pipeline.commands.report.sections import measure_languages
 
-    # An option takes one value, so the rest of `--compare a b c` arrive as arguments.
+    # An option takes one value, so the rest of `--compare a b` and `--vocab-sizes 1 2` arrive as arguments.
     words = list(filter(None, [config, *context.args]))
+    sizes = [*(vocab_sizes or ()), *(int(word) for word in words if vocab_sizes and word.isdecimal())]
+    words = [word for word in words if not (vocab_sizes and word.isdecimal())]
     configs = [
         word
         for word in words
         if not compare or word.endswith((".yaml", ".yml")) or Path(word, "pipeline.yaml").exists()
     ]
     if len(configs) > 1:
-        raise PipelineError("Give one config. Other tokenizers go after `--compare`.")
+        raise PipelineError(
+            "Give one config. Other tokenizers go after `--compare`, and `--vocab-sizes` takes numbers."
+        )
     others = [*(compare or ()), *(word for word in words if word not in configs)]
-    sections = measure_languages(_config(configs[0] if configs else None, overrides), language or (), others)
+    loaded = _config(configs[0] if configs else None, overrides)
+    with contextlib.closing(Reporter()) as progress:
+        sections = measure_languages(loaded, language or (), others, sizes, progress)
     output.write_text(render_report(sections), encoding="utf-8")
     say(f"Wrote {output.absolute()}")
 

@@ -17,8 +17,8 @@ from tokenize_pipeline.corpus.documents import PartReader, hash_contents
 from tokenize_pipeline.corpus.files import Part
 from tokenize_pipeline.corpus.splits import draw, is_held_out
 from tokenize_pipeline.store.arrays import strings_to_arrow, to_arrow
-from tokenize_pipeline.store.hash_sets import contains
-from tokenize_pipeline.store.keys import checksum
+from tokenize_pipeline.store.hash_sets import contains, write_set
+from tokenize_pipeline.store.keys import checksum, hash_value
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.sink import FileFacts
 from tokenize_pipeline.store.tokenizer_folders import LanguageSample, SampleFacts
@@ -134,11 +134,19 @@ def _histograms(batch: Passages, rate: float) -> Iterator[tuple[int, np.ndarray]
         yield number, np.bincount(buckets, sizes * (batch.languages == number), _BUCKETS)
 
 
-def assemble(task: tuple[list[Location], dict[str, int], dict[str, float], Location]) -> tuple[SampleFacts, FileFacts]:
+class Assembly(NamedTuple):
+    candidates: list[Location]
+    budgets: dict[str, int]
+    bounds: dict[str, float]
+    target: Location
+    drawn_sets: Location
+
+
+def assemble(task: Assembly) -> tuple[SampleFacts, FileFacts]:
     """Cut the candidates to each language's bound and budget, write the sample, and describe it."""
     import pyarrow as pa
 
-    files, budgets, bounds, target = task
+    files, budgets, bounds, target, drawn_sets = task
 
     def batches() -> Iterator[pa.RecordBatch]:
         """Read twice and not kept, since each map holds a file open and there is one for each part."""
@@ -168,7 +176,18 @@ def assemble(task: tuple[list[Location], dict[str, int], dict[str, float], Locat
             kept = [_shorten(text, size) for text, size in zip(texts, wanted, strict=True) if size]
             writer.write_batch(pa.RecordBatch.from_arrays([strings_to_arrow(kept)], ["text"]))
             start += batch.num_rows
-    return SampleFacts(described), sink.facts
+    facts = SampleFacts(described)
+    write_set(drawn_set(drawn_sets, facts), [priorities[taken > 0].view("<u8")])
+    return facts, sink.facts
+
+
+def drawn_set(folder: Location, facts: SampleFacts) -> Location:
+    """The priorities of a sample's texts, which name them as a hash does. It outlives the sample's text."""
+    return folder / f"{hash_value(facts.content)}.hashes"
+
+
+def was_drawn(drawn: Location, priorities: np.ndarray) -> np.ndarray:
+    return contains(drawn, priorities.view("<u8")[:, None])
 
 
 def _shorten(text: bytes, size: int) -> bytes:

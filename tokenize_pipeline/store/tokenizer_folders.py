@@ -52,6 +52,11 @@ class SampleFacts:
     def bytes(self) -> int:
         return sum(language.bytes for language in self.languages.values())
 
+    @property
+    def content(self) -> list[str]:
+        """The same for the same texts, whatever files they were drawn from."""
+        return sorted(language.key for language in self.languages.values() if language.bytes)
+
 
 @dataclass(frozen=True)
 class KeptTokenizer:

@@ -57,7 +57,8 @@ def draw_sample(
         budgets, bounds = census.budgets_and_bounds()
         if again := [draw._replace(bounds=bounds) for draw in draws if _fell_short(draw, bounds)]:
             list(_read(run, again, [part for draw in again for part in draw.parts]))
-        task = sorted((draw.target for draw in draws), key=str), budgets, bounds, target
+        candidates = sorted((draw.target for draw in draws), key=str)
+        task = sampling.Assembly(candidates, budgets, bounds, target, run.project.drawn_sets)
         [(sample, file)] = run.workers.all(sampling.assemble, [task], _work(parts))
         if not sample.bytes:
             advice = _why_empty(run, draws, parts)

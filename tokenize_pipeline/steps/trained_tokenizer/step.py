@@ -18,9 +18,6 @@ from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import read_manifest, update_manifest, write_manifest
 from tokenize_pipeline.store.tokenizer_folders import KeptTokenizer, TokenizerInfo, read_folder
 
-# Training takes about this many times as long as encoding the same bytes.
-_TRAINING_COST = 4
-
 
 @dataclass(frozen=True)
 class ReadyTokenizer:
@@ -142,15 +139,10 @@ def _load(run: Run, group: str) -> ReadyTokenizer:
 
 
 def _train(run: Run, group: str, sample: Sample) -> ReadyTokenizer:
-    from tokenize_pipeline.steps.trained_tokenizer.making import Training, train, vocabulary_size
+    from tokenize_pipeline.steps.trained_tokenizer.making import run_training, train
 
-    assert sample.facts and sample.file
-    config, decision = run.config, run.decisions[group]
-    size = vocabulary_size(config, origin_of(config, group))
-    task = Training(config, size, sample.file, sample.facts.bytes, run.project.tokenizers)
-    advance = run.journal.start(f"Training {group}".strip(), None)
-    [(info, notes)] = run.workers.all(train, [task], sample.facts.bytes * _TRAINING_COST, wide=True)
-    advance(1)
+    decision = run.decisions[group]
+    info, notes = run_training(train, run, group, sample)
     run.journal.tokenizers_trained += 1
     made = _made(run, decision, info, notes)
     kept = write_manifest(_trained_place(run, decision, sample), _with_sample(run, decision, made.kept, sample))
@@ -180,5 +172,5 @@ def _with_sample(run: Run, decision: Decision, kept: KeptTokenizer, sample: Samp
 def _trained_place(run: Run, decision: Decision, sample: Sample) -> Location:
     """What these settings gave on this sample's content, whatever files it was drawn from."""
     assert sample.facts
-    content = sorted(language.key for language in sample.facts.languages.values() if language.bytes)
-    return run.project.manifest("trained", make_key(TRAINED_TOKENIZER, settings=decision.ids_key, sample=content))
+    key = make_key(TRAINED_TOKENIZER, settings=decision.ids_key, sample=sample.facts.content)
+    return run.project.manifest("trained", key)
