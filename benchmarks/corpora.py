@@ -84,6 +84,7 @@ def every_format(texts: list[str]) -> Iterator[tuple[str, bytes]]:
             for member, content in members.items():
                 archive.writestr(member, content)
         yield name, buffer.getvalue()
+    yield "a.wet", _as_wet(members.values())
     ids = np.frombuffer(lines, np.uint16, len(lines) // 4096 * 2048) % 50_000
     np.save(buffer := io.BytesIO(), ids.reshape(-1, 2048))
     yield "a.npy", buffer.getvalue()
@@ -94,6 +95,11 @@ def every_format(texts: list[str]) -> Iterator[tuple[str, bytes]]:
     yield "a.jsonl.gz", gzip.compress(lines, 1)
     yield "a.jsonl.xz", lzma.compress(lines, preset=0)
     yield "a.jsonl.bz2", bz2.compress(lines, 1)
+
+
+def _as_wet(contents: Iterable[bytes]) -> bytes:
+    header = b"WARC/1.0\r\nWARC-Type: conversion\r\nWARC-Target-URI: urn:page:%d\r\nContent-Length: %d\r\n\r\n"
+    return b"".join(header % (n, len(content)) + content + b"\r\n\r\n" for n, content in enumerate(contents))
 
 
 def _as_tar(members: dict[str, bytes], mtime: float) -> bytes:

@@ -4,7 +4,8 @@ import functools
 import re
 
 _DOCUMENTATION = re.compile(
-    r"((?i:readme|licen[cs]e|copying|copyright)|(README|LICEN[CS]E|COPYING)[-_.].*|NOTICE|AUTHORS|CITATION|CHANGELOG)"
+    r"((?i:readme|licen[cs]e|copying|copyright)|(README|LICEN[CS]E|COPYING)[-_.].*|[A-Z_-]+_(README|LICEN[CS]E)"
+    r"|NOTICE|AUTHORS|CITATION|CHANGELOG)"
     r"(\.(?i:txt|text|md|rst))?"
 )
 _CHECKSUMS = re.compile(

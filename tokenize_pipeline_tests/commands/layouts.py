@@ -168,6 +168,7 @@ TRAIN = {"default/train": EN}
 TWO_SPLITS = {"default/train": EN, "default/validation": HELD}
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{HASH}\nsize 73400320\n".encode()
 SPARK = {"_SUCCESS": b"", ".part-00000.json.crc": b"\0", "_temporary/0/part-00001.json": jsonl(TEST)}
+MANY_LANGUAGES = ["ace", "bjn", "cs", "da", "de", "en", "fi", "it", "ml", "nl", "no", "pl", "pt", "sv", "zza"]
 KINDS = {
     "attributes beside documents": (
         {
@@ -303,6 +304,19 @@ KINDS = {
     "Markdown": ({"a.md": EN[0], "b/c.md": EN[1], "b/d.md": EN[2], "README.md": HELD[0], "b/e.png": b"\0"}, TRAIN),
     "a marker and CR line ends": ({"a.txt": "\r</s>\r".join(EN)}, TRAIN),
     "an array called JSON Lines": ({"a.jsonl": _indented(having(EN))}, TRAIN),
+    "rare languages among many": (
+        {f"{name}/{name}_clean_0.jsonl": jsonl([f"Some text in {name}."]) for name in MANY_LANGUAGES},
+        {f"{name}/train": [f"Some text in {name}."] for name in MANY_LANGUAGES},
+    ),
+    "notes beside records": (
+        {"a.jsonl": jsonl(EN), "list.txt": "a.jsonl\n"}
+        | dict.fromkeys(("ATTRIBUTION.txt", "DATA_LICENSE.txt", "dataset_card.txt"), "Made by the mill's owners."),
+        TRAIN,
+    ),
+    "source code": (
+        {"a.py": CODE[0], "b/c.go": CODE[1], "requirements.txt": "numpy\n", "package.json": '{"name": "x"}'},
+        {"default/train": CODE},
+    ),
     "Windows' Unicode": ({"a.txt": EN[0].encode("utf-16")}, {"default/train": EN[:1]}),
     "names that look like globs": (
         {
@@ -323,6 +337,15 @@ REFUSED = {
     "conversations": ({"a.jsonl": jsonl([{"messages": [{"role": "user", "content": EN[0]}]}])}, "'messages'"),
     "paragraphs or documents": ({"a.json": json.dumps({"id": 1, "text": EN})}, "or the paragraphs of one"),
     "markers inside lines": ({"a.txt": "<|endoftext|>".join(EN)}, "a line of its own"),
+    "no header": ({"a.csv": f"3,{EN[0]}\n4,{EN[1]}\n"}, "first row looks like data"),
+    "tokens and times": (
+        {
+            "a.jsonl": jsonl(
+                [{"tokens": EN[0].split(), "seen": "Mon, 4 Jan 2027 at noon", "by": "Mozilla/5.0 (like so)"}]
+            )
+        },
+        "no prose or code",
+    ),
     "markup": ({"AA/wiki_00": f'<doc id="1">\n{EN[0]}\n</doc>\n'}, "markup"),
     "a damaged file": ({"a.jsonl": jsonl(EN), "b.parquet": parquet(EN)[:-9]}, r"b\.parquet: it is damaged"),
     "a Delta table": ({"_delta_log/0.json": b"{}", "part-0.parquet": parquet(EN)}, "Delta"),

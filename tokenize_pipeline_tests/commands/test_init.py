@@ -167,3 +167,9 @@ def test_in_any_tree_each_text_is_read_once_and_in_the_split_of_its_name(tmp_pat
     init(root, files)
     found = documents_of(load_config(root))
     assert sorted((text, place.split("/")[1]) for place in found for text in found[place]) == sorted(expected)
+
+
+def test_the_folder_of_the_config_itself(tmp_path):
+    Lab(tmp_path).write("a.jsonl", having(EN, "body"))
+    init(tmp_path, {"a.jsonl": jsonl(HELD), "b/a.jsonl": jsonl(having(HELD, "body"))}, ".")
+    assert documents_of(load_config(tmp_path)) == {"default/train": sorted(EN + HELD * 2)}

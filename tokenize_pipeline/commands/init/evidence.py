@@ -28,11 +28,14 @@ _NOTE_WORDS = {
 _UNSPACED = re.compile(r"[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _WORD = re.compile(r"\W*[^\d\s_/\\=@:.]*[^\W\d_][^\d\s_/\\=@:.]*\W*")
 _IDENTIFIER = re.compile(
-    r"\w+://\S+|www\.\S+|<?urn:\S+|\S+@\S+\.\w+|[\w.-]*/\S*\.\w{1,8}"
+    r"\w+://\S+|www\.\S+|<?urn:\S+|\S+@\S+\.\w+|[\w.-]*/\S*\.\w{1,8}|[\w.-]+\.(jsonl?|txt|csv|parquet|gz|zst)"
     r"|(\w+:)?(?=\S*\d)[\w+/=.:-]{12,}|[a-z]+[-_]\d+|[-+\d.,:/ TZe]+",
     re.ASCII,
 )
-_LISTED = re.compile(r"\s*(?:[0-9a-fA-F]{32,}\s|(MD5|SHA\d+) \(|\[?\d{4}-\d\d-\d\d[ T]\d\d:\d\d)")
+_LISTED = re.compile(
+    r"[0-9a-fA-F]{32,}\s|(MD5|SHA\d+) \(|\[?\d{4}-\d\d-\d\d[ T]\d\d:\d\d|Mozilla/\d"
+    r"|(Mon|Tue|Wed|Thu|Fri|Sat|Sun),? (\d|\w{3} +\d)"
+)
 _CODE = re.compile(r"[;{}:)]\s*\n|\n[ \t]+\S|\w\(.*\)|\w = \S|#include|\bimport \w")
 _SAMPLED_CHARACTERS = 2000
 
@@ -53,7 +56,7 @@ def is_prose_or_code(text: str) -> bool:
 
 
 def is_list_of_names(text: str) -> bool:
-    """Whether most lines are a URL, a path, an id, a number, a checksum or an entry of a log."""
+    """Whether most lines are a URL, a path, an id, a number, a checksum, a time or an entry of a log."""
     lines = [line.strip() for line in text[: 10 * _SAMPLED_CHARACTERS].splitlines() if line.strip()]
 
     def is_name(line: str) -> bool:
@@ -71,7 +74,7 @@ def text_field(records: list[Any], wanted: str | None = None) -> str | None:
     texts = {
         name: found for name in values if (found := [text for text in map(as_string, values[name]) if text.strip()])
     }
-    prose = [name for name, found in texts.items() if 2 * sum(map(is_prose_or_code, found)) >= len(found)]
+    prose = [name for name in texts if _mostly_prose(values[name])]
     for usual in USUAL_FIELDS:
         for name in sorted(texts, key=lambda name: name.count(".")):
             # Under the name `text`, a short phrase is evidence enough.
@@ -101,6 +104,13 @@ def as_string(value: Any) -> str:
     if isinstance(value, bytes):
         return "" if b"\0" in value else value.decode(errors="replace")
     return value if isinstance(value, str) else ""
+
+
+def _mostly_prose(values: list[Any]) -> bool:
+    """A list is judged by its items, since tags or tokens would pass for prose when joined."""
+    items = (item for value in values for item in (value[:20] if isinstance(value, list) else [value]))
+    texts = [text for text in map(as_string, items) if text.strip()]
+    return 2 * sum(map(is_prose_or_code, texts)) >= len(texts)
 
 
 def _fields(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:

@@ -46,4 +46,5 @@ def _candidates(name: str, start: str, are_few: bool) -> Iterator[str]:
         )
     yield last
     yield "/".join([*folders, last])
-    yield "/".join([escape(start.rpartition("/")[2]), *folders, last])
+    above = escape(start.rpartition("/")[2])
+    yield "/".join(["[.]" if above == "." else above, *folders, last])  # A plain ./ would be dropped.

@@ -36,6 +36,8 @@ _LANGUAGE = re.compile(rf"(?<![^\W_])(?:{_WITH_SCRIPT}|(?:{_CODES})(?:{_VARIANT}
 _UNMISTAKABLE = re.compile(
     rf"en|de|fr|es|pt|nl|ru|sv|tr|ar|hi|vi|zh|ja|ko|eng|deu|fra|spa|rus|zho|jpn|{_WORDS}|.+[-_].+"
 )
+_MANY_LANGUAGES = 10  # Beside this many, any name in the shape of a code is one.
+_ANY_CODE = re.compile(rf"(?<![^\W_])[a-z]{{2,3}}(?:{_VARIANT})?(?![^\W_])")
 _FIELD = re.compile(r"(?i)(.*\.)?(language|lang)(_?(code|id))?")
 _SCANNED_BYTES = {True: 200 << 20, False: 20 << 20}  # By whether the files are local.
 _SCANNED_FILES = 100
@@ -73,6 +75,9 @@ def _among(siblings: set[str], depth: int, are_folders: bool) -> dict[str, Named
             by_prefix[_general(name[: word.start()])][name] = word
     found: dict[str, NamedLanguage] = {}
     for prefix, words in sorted(by_prefix.items()):
+        if len({word[0] for word in words.values()}) >= _MANY_LANGUAGES:
+            rare = (word for name in siblings - set(words) for word in _ANY_CODE.finditer(name))
+            words |= {word.string: word for word in rare if _general(word.string[: word.start()]) == prefix}
         languages = {word[0] for word in words.values()}
         endings = {(word[0], _general(name[word.end() :])) for name, word in words.items()}
         shared_ending = len({ending for _, ending in endings}) < len(endings)

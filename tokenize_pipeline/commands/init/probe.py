@@ -127,6 +127,11 @@ def _probe_records(opener: Opener, options: ReadOptions, wanted: str | None) -> 
         return _probe_lists(lists, wanted) or NoText(f"no text in {first_few(list(map(repr, lists)))}")
     if not records:
         return None
+    if options.kind.format in ("csv", "tsv") and not wanted and any(map(_is_sentence, records[0])):
+        raise Unreadable(
+            "its first row looks like data. Add a row of column names above it; or, if it is the header, "
+            "set `text_field`"
+        )
     is_object = options.kind.format == "json" and len(records) == 1 and isinstance(records[0], dict)
     if is_object and not _is_array(opener, options) and (inside := _probe_object(records[0], wanted)):
         return inside
@@ -134,6 +139,10 @@ def _probe_records(opener: Opener, options: ReadOptions, wanted: str | None) -> 
         return (replace(reading, is_one_record=is_object),)
     names = first_few([repr(name[:40]) for name in evidence.field_values(records)], 12) or "none"
     return NoText(f"no field {wanted!r} among {names}" if wanted else f"no prose or code in the fields {names}")
+
+
+def _is_sentence(name: str) -> bool:
+    return evidence.is_prose_or_code(name) and (len(name) > 80 or (name.endswith((".", "!")) and name.count(" ") > 2))
 
 
 def _is_array(opener: Opener, options: ReadOptions) -> bool:

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from tokenize_pipeline.corpus.streams import Unreadable
 from tokenize_pipeline.corpus.traits import TRAITS
 from tokenize_pipeline.errors import PipelineError
 
+_SCRIPT_BYTES = 50_000  # A lone file below this, beside data of a known format, is more likely a script.
 _UNFINISHED = re.compile(
     r"(?i).*(\.(tmp|temp|part|partial|incomplete|crdownload|bak|orig|old|swp|lock|log|out|err|crc)|~)(\.\w+)?"
 )
@@ -22,6 +22,12 @@ _LEFTOVER_FOLDER = re.compile(
 _ABOUT_DATA = re.compile(
     r"(?i)_?(meta(data)?|manifest|index|stats|statistics|summary|report|info|about|config|schema|notes?|todo|terms"
     r"|attributes|requirements|vocab|merges|tokenizer(_config)?|special_tokens_map|datasheet|description|changes)"
+)
+
+
+_ABOUT_WORD = re.compile(
+    r"(?i)(?<![a-z])(readme|licen[cs]es?|attribution|acknowledge?ments?|citation|card|notes?|info|files|filelist|terms"
+    r"|manifest|metadata|sources|stats|log)(?![a-z])"
 )
 
 
@@ -98,35 +104,54 @@ def weigh(verdicts: dict[str, Verdict], sizes: dict[str, int]) -> Survey:
     """Leave out what passes for text alone, but not beside the rest."""
     left_out = {name: verdict.reason for name, verdict in verdicts.items() if isinstance(verdict, NoText)}
     readings = {name: verdict for name, verdict in verdicts.items() if verdict and not isinstance(verdict, NoText)}
-    per_folder = Counter((name.rpartition("/")[0], ending_of(name)) for name in readings)
+    if len(verdicts) > 1:
+        company = _Company({name: found[0] for name, found in readings.items()}, sizes)
+        left_out |= {name: doubt for name, found in readings.items() if (doubt := company.doubt(name, found[0]))}
+        left_out |= _copies({name: found[0] for name, found in readings.items() if name not in left_out}, sizes)
+    return Survey({name: found for name, found in readings.items() if name not in left_out}, left_out)
 
-    def size_of(wanted: Iterator[str]) -> int:
-        return sum(sizes[name] for name in wanted)
 
-    sniffed = size_of(name for name, found in readings.items() if found[0].is_sniffed)
-    plain = size_of(name for name, found in readings.items() if found[0].is_plain)
-    total = size_of(iter(readings))
-    has_text = any(not _holds_ids(name) for name in readings)
-    first_copies: dict[tuple[str, tuple[str, ...]], str] = {}
-    doubts = {}
-    for name, (reading, *_) in sorted(readings.items(), key=lambda item: (sizes[item[0]], item[0])):
-        is_alone = per_folder[name.rpartition("/")[0], ending_of(name)] < 3
-        stem = name.rpartition("/")[2].partition(".")[0]
-        if has_text and _holds_ids(name):
-            doubts[name] = "an array of numbers"
-        elif reading.is_sniffed and (2 * sniffed < total or (is_alone and sniffed < total and sizes[name] < 50_000)):
-            doubts[name] = "of an unknown suffix, beside the data"
-        elif is_about_data(name) and (reading.is_unusual or (is_alone and (reading.is_plain or reading.is_one_record))):
-            doubts[name] = "notes about the data"
-        elif is_alone and (
-            (reading.is_one_record and reading.is_unusual) or (reading.is_plain and 100 * plain < total)
-        ):
-            doubts[name] = "a stray note beside the data"
-        elif reading.texts and kind_of(first := first_copies.setdefault((stem, reading.texts), name)) != kind_of(name):
-            doubts[name] = f"a copy of {first} in another format"
-    if len(doubts) == len(readings) == len(verdicts) == 1:
-        doubts = {}
-    return Survey({name: found for name, found in readings.items() if name not in doubts}, left_out | doubts)
+class _Company:
+    """All the files that pass for text, against which each is judged."""
+
+    def __init__(self, readings: dict[str, Reading], sizes: dict[str, int]) -> None:
+        self._sizes = sizes
+        self._per_folder = Counter((name.rpartition("/")[0], ending_of(name)) for name in readings)
+        plain = {name for name, reading in readings.items() if reading.is_plain}
+        total = sum(sizes[name] for name in readings if name not in plain or not is_about_data(name)) or 1
+        self._plain_share = sum(sizes[name] for name in plain) / total
+        self._sniffed_share = sum(sizes[name] for name in plain if readings[name].is_sniffed) / total
+        self._is_mostly_records = len(plain) < min(10, len(readings))
+        self._has_text = not all(map(_holds_ids, readings))
+
+    def doubt(self, name: str, reading: Reading) -> str | None:
+        is_alone = self._per_folder[name.rpartition("/")[0], ending_of(name)] < 3
+        if self._has_text and _holds_ids(name):
+            return "an array of numbers"
+        is_small = is_alone and self._sizes[name] < _SCRIPT_BYTES
+        if reading.is_sniffed and self._sniffed_share < (1 if is_small else 0.5):
+            return "of an unknown suffix, beside the data"
+        if is_about_data(name) and (reading.is_unusual or (is_alone and (reading.is_plain or reading.is_one_record))):
+            return "notes about the data"
+        if reading.is_plain and self._is_mostly_records and (_stem(name).isupper() or _ABOUT_WORD.search(_stem(name))):
+            return "notes about the data"
+        is_stray = self._plain_share < 0.01 if reading.is_plain else reading.is_one_record and reading.is_unusual
+        return "a stray note beside the data" if is_alone and is_stray else None
+
+
+def _copies(readings: dict[str, Reading], sizes: dict[str, int]) -> dict[str, str]:
+    """Of two files with one stem and the same first documents, the smaller is kept."""
+    firsts: dict[tuple[str, tuple[str, ...]], str] = {}
+    copies = {}
+    for name in sorted(readings, key=lambda name: (sizes[name], name)):
+        first = firsts.setdefault((_stem(name), readings[name].texts), name)
+        if readings[name].texts and kind_of(first) != kind_of(name):
+            copies[name] = f"a copy of {first} in another format"
+    return copies
+
+
+def _stem(name: str) -> str:
+    return name.rpartition("/")[2].partition(".")[0]
 
 
 def _holds_ids(name: str) -> bool:
