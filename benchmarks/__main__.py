@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import against_peers, from_the_ui, own_costs
+from benchmarks import against_peers, from_the_ui, long_documents, own_costs
 from benchmarks.inputs import Inputs
 
 CASES = {
@@ -21,6 +21,7 @@ CASES = {
         own_costs.shapes,
         own_costs.packing,
         own_costs.scale,
+        long_documents.long_documents,
     )
 }
 

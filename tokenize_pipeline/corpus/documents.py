@@ -1,7 +1,7 @@
 """The documents of a part. Every record read is a document, or is counted as empty or rejected."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,6 +33,9 @@ class PartReader:
     part: Part
     skip_bad: bool
     valid_ids: np.ndarray | None = None  # For token arrays: which ids the vocabulary has.
+    # Given a language's position and a text of more than `check_above` bytes: why it cannot be encoded.
+    why_refused: Callable[[int, str], str | None] | None = None
+    check_above: float = float("inf")
     rejected: list[tuple[int, int, str]] = field(default_factory=list)  # Language, record, reason.
     notes: list[str] = field(default_factory=list)
     lines: int = 0
@@ -63,7 +66,7 @@ class PartReader:
         texts: list[Any]
         texts, contents = (self._all_ids if self._options.traits.holds_ids else _all_text)(batch.texts)
         sizes = np.fromiter(map(len, contents), np.int64, len(contents))
-        if not contents or languages.min() < 0 or sizes.max() > self._options.max_document_size:
+        if not contents or languages.min() < 0 or sizes.max() > min(self._options.max_document_size, self.check_above):
             texts, contents, rejected = self._screen_each(batch, languages)
             sizes = np.fromiter(map(len, contents), np.int64, len(contents))
             records, languages = records[~rejected], languages[~rejected]
@@ -86,6 +89,9 @@ class PartReader:
         for n in np.flatnonzero(languages < 0).tolist():
             if not isinstance(results[n], Bad):
                 results[n] = self._unknown_language(batch.languages[n] if batch.languages else None)
+        for n, result in enumerate(results):
+            if self.why_refused and not isinstance(result, Bad) and len(result[1]) > self.check_above:
+                results[n] = Bad(reason) if (reason := self.why_refused(languages[n], result[0])) else result
         all_bad = self.records.sum() == len(results) and all(isinstance(result, Bad) for result in results)
         for n, (result, language) in enumerate(zip(results, languages.tolist(), strict=True)):
             if isinstance(result, Bad):

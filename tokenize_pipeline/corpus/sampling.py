@@ -25,6 +25,8 @@ from tokenize_pipeline.store.tokenizer_folders import LanguageSample, SampleFact
 
 # A longer document is drawn in passages, so that one huge document is sampled throughout.
 PASSAGE_CHARACTERS = 1 << 18
+# The trainers need up to 150 bytes of memory for each byte of a distinct word. One document gives no more than this.
+DISTINCT_BYTES_PER_DOCUMENT = 4_000_000
 _BUCKETS, _BUCKETS_PER_HALVING = 1024, 16
 _BETWEEN_WORDS = re.compile(r"(?<=\S) (?=\w)")
 
@@ -55,7 +57,7 @@ def read_passages(part: Part, rules: Rules) -> Iterator[Passages]:
             held_out |= contains(rules.held_out, hashes)
         owners = np.arange(len(texts))
         if sizes.max() > PASSAGE_CHARACTERS:
-            cut = [list(_passages(text)) for text in texts]
+            cut = [_thinned(list(_passages(text)), size) for text, size in zip(texts, sizes, strict=True)]
             owners = np.repeat(owners, list(map(len, cut)))
             texts = [passage for passages in cut for passage in passages]
             contents = [text.encode() for text in texts]
@@ -72,6 +74,21 @@ def _passages(text: str) -> Iterator[str]:
         yield text[start:end]
         start = end
     yield text[start:]
+
+
+def _thinned(passages: list[str], size: int) -> list[str]:
+    """Those that fit the limit, drawn from throughout the document. Prose repeats its words, so most of it fits."""
+    if size <= DISTINCT_BYTES_PER_DOCUMENT:
+        return passages
+    words: set[bytes] = set()
+    room, kept = DISTINCT_BYTES_PER_DOCUMENT, []
+    for number in sorted(range(len(passages)), key=hash_value):
+        new = set(passages[number].encode().split()) - words
+        if (room := room - sum(map(len, new))) < 0:
+            break
+        words |= new
+        kept.append(number)
+    return [passages[number] for number in sorted(kept)]
 
 
 def share_budget(sizes: dict[str, int], max_bytes: int, temperature: float) -> dict[str, int]:

@@ -9,7 +9,7 @@ import xxhash
 STAGE_VERSIONS = {
     "raw_corpus": 1,
     "held_out": 1,
-    "sampled_corpus": 1,
+    "sampled_corpus": 2,
     "trained_tokenizer": 1,
     "part": 1,
     "tokenized_documents": 1,

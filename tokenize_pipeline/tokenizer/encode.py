@@ -4,17 +4,19 @@ import contextlib
 import functools
 import random
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 import orjson
 
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.names import FAST_ENGINE, REFERENCE_ENGINE, WORD_ENGINE
+from tokenize_pipeline.quantities import human_bytes
 from tokenize_pipeline.store.arrays import cut_points, group_sums, offsets
 from tokenize_pipeline.tokenizer.fast_engine import FastEngine
 from tokenize_pipeline.tokenizer.fast_form import fast_form
-from tokenize_pipeline.tokenizer.pieces import cut_texts
-from tokenize_pipeline.tokenizer.reference import Encoded, Unsupported, encode_texts, open_reference
+from tokenize_pipeline.tokenizer.pieces import LONGEST_SEARCH, Encoded, encode_pieces
+from tokenize_pipeline.tokenizer.reference import BATCH_CHARACTERS, Reference, Unsupported
 from tokenize_pipeline.tokenizer.vocabulary import Spec
 from tokenize_pipeline.tokenizer.word_engine import WordEngine, check_by_word
 
@@ -23,9 +25,12 @@ CHECKED_SHARE = 1 / 2000
 _FIRST_CHECK_CHARACTERS = 20_000
 _LONGEST_CHECK = 10_000
 # So that an engine's buffers for a book stay small, and its threads can share it.
-LONG_PIECE_CHARACTERS = 1 << 17
-STEP_CHARACTERS = 1 << 21
+LONG_PIECE_CHARACTERS = 1 << 15
+# No engine refuses a text of up to this many bytes.
+ALWAYS_ENCODED_BYTES = Reference.longest_uncut
 
+Item = TypeVar("Item")
+Take = Callable[[np.ndarray], object]
 Engine = FastEngine | WordEngine
 _ENGINES: dict[str, type[Engine]] = {FAST_ENGINE: FastEngine, WORD_ENGINE: WordEngine}
 
@@ -56,14 +61,15 @@ def choose_engine(spec: Spec, parse_special_tokens: bool) -> tuple[str, str]:
 
 class Encoder:
     def __init__(self, text: str | bytes, engine: str, parse_special_tokens: bool) -> None:
-        self.reference = open_reference(text, parse_special_tokens)
+        self._reference = Reference(text, parse_special_tokens)
+        self.reference = self._reference.tokenizer
         self._name = engine
         self._engine: Engine | None = None
         self._unchecked: float = _FIRST_CHECK_CHARACTERS
         self._chooser = random.Random(0)
         if engine != REFERENCE_ENGINE:
             try:
-                self._engine = _ENGINES[engine](orjson.loads(text), self.reference, parse_special_tokens)
+                self._engine = _ENGINES[engine](orjson.loads(text), self._reference, parse_special_tokens)
             except Unsupported as error:
                 raise EngineMismatch(f"{engine} refused the tokenizer ({error})") from None
 
@@ -75,24 +81,46 @@ class Encoder:
     def encode(self, texts: list[str]) -> Encoded:
         """No text may be empty."""
         if self._engine is None or not texts:
-            return encode_texts(self.reference, texts)
+            return self._reference.encode(texts)
         ids, lengths = self._engine.encode(texts)
         self._spot_check(texts, ids, lengths, self._engine)
         return ids, lengths
 
-    def encode_in_steps(self, texts: list[str], take: Callable[[np.ndarray], None]) -> np.ndarray:
+    def encode_in_steps(self, texts: list[str], take: Take) -> np.ndarray:
         """Hand the ids to `take`, in order and a bounded number at a time. Returns how many each text has."""
-        sizes, counts = list(map(len, texts)), None
-        if self._engine and self._engine.cuttable and max(sizes, default=0) > LONG_PIECE_CHARACTERS:
-            texts, counts = cut_texts(texts, LONG_PIECE_CHARACTERS)
-            sizes = list(map(len, texts))
-        lengths = np.zeros(len(texts), np.int64)
-        fits = sum(sizes) <= STEP_CHARACTERS
-        cuts = [0, len(texts)] if fits else cut_points(offsets(np.array(sizes)), STEP_CHARACTERS)
+        sizes = np.fromiter(map(len, texts), np.int64, len(texts))
+        if sizes.max(initial=0) <= LONG_PIECE_CHARACTERS:
+            return self._in_steps(texts, sizes, self.encode, take)
+        cut = [list(self._reference.cutter.cut(text, LONG_PIECE_CHARACTERS)) for text in texts]
+        pieces = [piece for found in cut for piece in found]
+        sizes = np.array([piece.end - piece.start for piece in pieces])
+        lengths = self._in_steps(pieces, sizes, lambda some: encode_pieces(some, self.encode), take)
+        return group_sums(lengths, np.array(list(map(len, cut))))
+
+    def why_refused(self, text: str) -> str | None:
+        """A stretch with no exact cut is encoded whole, in memory that is many times its size."""
+        for _, start, end in self._reference.cutter.cut(text, LONG_PIECE_CHARACTERS):
+            stretch = text[start + LONG_PIECE_CHARACTERS : min(end, start + LONG_PIECE_CHARACTERS + LONGEST_SEARCH + 1)]
+            if (size := len(stretch.encode())) <= ALWAYS_ENCODED_BYTES:
+                continue
+            limit = self._engine.longest_uncut(text[start:end]) if self._engine else self._reference.longest_uncut
+            if size > limit:
+                return (
+                    f"near {stretch[:20]!r}, the text runs on for more than the limit of {human_bytes(limit)} with no "
+                    "place where this tokenizer can cut it exactly, such as a space between words. "
+                    "Split it into smaller documents"
+                )
+        return None
+
+    def _in_steps(
+        self, items: list[Item], sizes: np.ndarray, encode: Callable[[list[Item]], Encoded], take: Take
+    ) -> np.ndarray:
+        lengths = np.zeros(len(items), np.int64)
+        cuts = cut_points(offsets(sizes), self._engine.step_characters if self._engine else BATCH_CHARACTERS)
         for step in map(slice, cuts, cuts[1:]):
-            ids, lengths[step] = self.encode(texts[step])
+            ids, lengths[step] = encode(items[step])
             take(ids)
-        return lengths if counts is None else group_sums(lengths, counts)
+        return lengths
 
     def _spot_check(self, texts: list[str], ids: np.ndarray, lengths: np.ndarray, engine: Engine) -> None:
         self._unchecked += sum(map(len, texts)) * CHECKED_SHARE
@@ -105,8 +133,8 @@ class Encoder:
                 start = self._chooser.randrange(len(text) - _LONGEST_CHECK)
                 text = text[start : start + _LONGEST_CHECK]
                 found = engine.encode([text])[0]
-            if not np.array_equal(found, encode_texts(self.reference, [text])[0]):
-                raise EngineMismatch(f"{self._name} gave other ids than tokenizers", text)
+            if not np.array_equal(found, self._reference.encode([text])[0]):
+                raise EngineMismatch(f"{self._name} gave other ids than {self._reference.name}", text)
             self._unchecked -= len(text)
             if self._unchecked <= 0:
                 return

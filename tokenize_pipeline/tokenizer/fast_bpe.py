@@ -101,7 +101,7 @@ def _frequent_merges(blank: Tokenizer, model: Spec, least: int, last: str, texts
         encoder = Encoder(text, REFERENCE_ENGINE if spells_last and last else choose_engine(spec, False)[0], False)
         chosen = (text for text in texts() if text and (last in text) == spells_last)
         while batch := list(itertools.islice(chosen, 8 if spells_last else 256)):
-            counts += np.bincount(encoder.encode(batch)[0], minlength=len(vocab))
+            encoder.encode_in_steps(batch, lambda ids: np.add.at(counts, ids, 1))
             if counts[-1] >= least:
                 return len(merges)
     for left, right in reversed(merges):  # Each use of a token was once a use of its halves.

@@ -2,25 +2,27 @@
 
 import numpy as np
 import orjson
-from tokenizers import Tokenizer, normalizers
+from tokenizers import normalizers
 
 from tokenize_pipeline.store.arrays import group_sums
 from tokenize_pipeline.tokenizer.fast_form import FastForm, fast_form
-from tokenize_pipeline.tokenizer.pieces import cut_texts
-from tokenize_pipeline.tokenizer.reference import Encoded, Unsupported, encode_texts, put_back
+from tokenize_pipeline.tokenizer.pieces import Encoded, encode_pieces
+from tokenize_pipeline.tokenizer.reference import Reference, Unsupported, put_back
 from tokenize_pipeline.tokenizer.vocabulary import Spec
 
 # So that one disputed character does not send a whole book to the reference.
 PIECE_CHARACTERS = 1000
+_LONGEST_UNCUT = 4_000_000  # At up to 60 bytes of memory for each.
 
 
 class FastEngine:
-    def __init__(self, spec: Spec, reference: Tokenizer, parse_special_tokens: bool) -> None:
+    step_characters = 1 << 21
+
+    def __init__(self, spec: Spec, reference: Reference, parse_special_tokens: bool) -> None:
         import fastokens
 
         self._reference, self._parse_special_tokens = reference, parse_special_tokens
         self._form = fast_form(spec, parse_special_tokens)
-        self.cuttable = self._form.cuttable
         try:
             self._fast = fastokens.Tokenizer.from_json_str(orjson.dumps(self._form.spec).decode())
         except ValueError as error:
@@ -45,14 +47,16 @@ class FastEngine:
                 split_special_tokens=not self._parse_special_tokens,
             )
         except ValueError:  # Such as a limit of its regular expressions, on one strange text.
-            return encode_texts(self._reference, texts)
+            return self._reference.encode(texts)
         encoded = np.frombuffer(ids, "<u4"), np.diff(np.frombuffer(bounds, "<i8"))
         return put_back(encoded, declined, self._in_pieces([texts[n] for n in declined])) if declined else encoded
 
+    def longest_uncut(self, text: str) -> int:
+        return self._reference.longest_uncut if self._form.declined([text]) else _LONGEST_UNCUT
+
     def _in_pieces(self, texts: list[str]) -> Encoded:
-        if self.cuttable:
-            pieces, counts = cut_texts(texts, PIECE_CHARACTERS)
-            if len(pieces) > len(texts):
-                ids, lengths = self.encode(pieces)
-                return ids, group_sums(lengths, counts)
-        return encode_texts(self._reference, texts)
+        cut = [list(self._reference.cutter.cut(text, PIECE_CHARACTERS)) for text in texts]
+        if max(map(len, cut)) == 1:
+            return self._reference.encode(texts)
+        ids, lengths = encode_pieces([piece for pieces in cut for piece in pieces], self.encode)
+        return ids, group_sums(lengths, np.array(list(map(len, cut))))

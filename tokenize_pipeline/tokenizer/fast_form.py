@@ -12,7 +12,6 @@ from tokenize_pipeline.tokenizer import patterns
 from tokenize_pipeline.tokenizer.reference import Unsupported
 from tokenize_pipeline.tokenizer.vocabulary import Spec, steps
 
-_COMPARED_PATTERNS = (patterns.GPT2, patterns.LLAMA3, patterns.QWEN2, patterns.QWEN3_5, patterns.O200K, patterns.TEKKEN)
 _UNICODE_FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 _BYTES_ONLY = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
 _MARK_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
@@ -31,7 +30,6 @@ class FastForm:
     prefixed: tuple[str, ...] = ()
     risky_spellings: re.Pattern[str] | None = None
     normalizes_texts: bool = False  # Whether a text may be normalized first, or must go to the reference.
-    cuttable: bool = False  # Whether a text's ids are those of its pieces, end to end.
 
     def declined(self, texts: list[str]) -> list[int]:
         """The positions of the texts that the reference must encode."""
@@ -77,12 +75,6 @@ def fast_form(spec: Spec, parse_special_tokens: bool) -> FastForm:
         # fastokens finds a token such as <s> or <0x41> in plain text if one of its characters is no token itself.
         characters = {token for token in model["vocab"] if len(token) == 1}
         risky += [token for token in model["vocab"] if not characters.issuperset(token)]
-    form.cuttable = (
-        not model.get("byte_fallback")
-        and all(step["type"] == "Lowercase" for step in normalizers)
-        and not any(token["lstrip"] or token["rstrip"] or token["single_word"] for token in matched)
-        and not (matched and any(re.search(r"\S | \S|^ $", token["content"]) for token in spec["added_tokens"]))
-    )
     if risky:
         form.risky_spellings = re.compile("|".join(re.escape(text).replace("▁", "[ ▁]") for text in risky))
     return form
@@ -101,7 +93,7 @@ def _rewrite_splitting(form: FastForm, splitting: list[Spec], normalizers: list[
         case [
             {"type": "Split", "pattern": {"Regex": pattern}, "behavior": behavior, "invert": inverted},
             {"type": "ByteLevel", "use_regex": False, "add_prefix_space": False},
-        ] if pattern in _COMPARED_PATTERNS and (behavior, inverted) in (("Isolated", False), ("Removed", True)):
+        ] if pattern in patterns.COMPARED and (behavior, inverted) in (("Isolated", False), ("Removed", True)):
             # These patterns match every character, so keeping only their matches removes nothing.
             form.spec["pre_tokenizer"] = _split_by(pattern)
         case [*splits, {"type": "ByteLevel", "use_regex": False, "add_prefix_space": False}] if splits == [

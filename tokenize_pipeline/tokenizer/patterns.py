@@ -28,3 +28,5 @@ DEEPSEEK3 = (
 GPT2_SINGLE_DIGITS = rf"{_GPT2_WORDS}|\p{{N}}|{_SYMBOLS}|\s+(?![^\s\p{{N}}])|\s+"
 
 SPLITS = {"gpt2": GPT2, "llama3": LLAMA3, "o200k": O200K}
+# The tests compare the engines on each of these, and check where each may be cut.
+COMPARED = (GPT2, LLAMA3, QWEN2, QWEN3_5, O200K, TEKKEN)

@@ -1,5 +1,6 @@
 """`tokenizers`, the reference. The other engines must give its ids, and leave it the texts that they might not."""
 
+import functools
 import itertools
 from collections.abc import Callable
 
@@ -8,14 +9,32 @@ import orjson
 from tokenizers import Encoding, Tokenizer
 
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.store.arrays import offsets
+from tokenize_pipeline.names import REFERENCE_ENGINE
+from tokenize_pipeline.store.arrays import cut_points, offsets
+from tokenize_pipeline.tokenizer.pieces import Cutter, Encoded
 from tokenize_pipeline.tokenizer.vocabulary import Spec
 
-Encoded = tuple[np.ndarray, np.ndarray]  # The ids end to end, and how many each text has.
+# `tokenizers` takes up to 550 bytes of memory for a byte of text.
+BATCH_CHARACTERS = 1 << 18
 
 
 class Unsupported(Exception):
     """Says what keeps a tokenizer off an engine."""
+
+
+class Reference:
+    name = REFERENCE_ENGINE
+    longest_uncut = 1_000_000  # The bytes that it may be given in one piece.
+
+    def __init__(self, text: str | bytes, parse_special_tokens: bool) -> None:
+        self.tokenizer = open_reference(text, parse_special_tokens)
+
+    @functools.cached_property
+    def cutter(self) -> Cutter:
+        return Cutter(self.tokenizer)
+
+    def encode(self, texts: list[str]) -> Encoded:
+        return in_batches(texts, lambda batch: [e.ids for e in _call(self.tokenizer.encode_batch_fast, batch, False)])
 
 
 def open_reference(text: str | bytes, parse_special_tokens: bool) -> Tokenizer:
@@ -40,12 +59,14 @@ def _hide_special_pieces(spec: Spec) -> Spec:
     return spec
 
 
-def encode_texts(reference: Tokenizer, texts: list[str]) -> Encoded:
-    return _flatten([found.ids for found in _call(reference.encode_batch_fast, texts, False)])
+def in_batches(texts: list[str], encode: Callable[[list[str]], list[list[int]]]) -> Encoded:
+    cuts = cut_points(offsets(np.fromiter(map(len, texts), np.int64, len(texts))), BATCH_CHARACTERS)
+    found = [_flatten(encode(texts[start:end])) for start, end in itertools.pairwise(cuts)] or [_flatten([])]
+    return np.concatenate([ids for ids, _ in found]), np.concatenate([lengths for _, lengths in found])
 
 
 def encode_words(reference: Tokenizer, words: list[str]) -> Encoded:
-    """As `encode_texts`, and quicker for very short ones."""
+    """As `Reference.encode`, and quicker for very short ones."""
     groups = [words[start : start + 256] for start in range(0, len(words), 256)]
     found = _call(reference.encode_batch, groups, True)
     owners, counts = _flatten([group.word_ids for group in found])

@@ -103,7 +103,7 @@ def _cut_long_words(text: str) -> Iterator[str]:
     start = 0
     for end in range(_LONGEST_WORD, len(text), _LONGEST_WORD):
         window = text[end - _LONGEST_WORD : end]
-        if (" " not in window and "\n" not in window) or window.isspace():
+        if (" " not in window and "\n" not in window) or not window.replace("/", "").strip():
             yield text[start:end]
             start = end
     yield text[start:]

@@ -12,7 +12,8 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from tokenize_pipeline.store.arrays import group_sums, offsets, ranges
-from tokenize_pipeline.tokenizer.reference import Encoded, Unsupported, encode_texts, encode_words, put_back
+from tokenize_pipeline.tokenizer.pieces import Encoded
+from tokenize_pipeline.tokenizer.reference import BATCH_CHARACTERS, Reference, Unsupported, encode_words, put_back
 from tokenize_pipeline.tokenizer.vocabulary import Spec, steps
 
 MOST_BYTES = 200_000_000
@@ -40,13 +41,14 @@ def check_by_word(spec: Spec, parse_special_tokens: bool) -> None:
 
 
 class WordEngine:
-    cuttable = True
+    step_characters = BATCH_CHARACTERS
 
-    def __init__(self, spec: Spec, reference: Tokenizer, parse_special_tokens: bool) -> None:
+    def __init__(self, spec: Spec, reference: Reference, parse_special_tokens: bool) -> None:
         check_by_word(spec, parse_special_tokens)
-        normalize = reference.normalizer.normalize_str if reference.normalizer else str
+        tokenizer = reference.tokenizer
+        normalize = tokenizer.normalizer.normalize_str if tokenizer.normalizer else str
         self._reference = reference
-        self._known = _KnownWords(reference, any(step["type"] == "Precompiled" for step in steps(spec["normalizer"])))
+        self._known = _KnownWords(tokenizer, any(step["type"] == "Precompiled" for step in steps(spec["normalizer"])))
         # `bytes.split` cuts at these, but a normalizer may delete one and so join two words.
         self._joiners = [space for space in " \t\n\r\v\f" if not normalize(space).isspace()]
 
@@ -61,8 +63,11 @@ class WordEngine:
         lengths = known.bounds[numbers + 1] - starts
         encoded = known.ids[ranges(starts, lengths)], group_sums(lengths, counts)
         if positions := np.flatnonzero(declined).tolist():
-            return put_back(encoded, positions, encode_texts(self._reference, [texts[n] for n in positions]))
+            return put_back(encoded, positions, self._reference.encode([texts[n] for n in positions]))
         return encoded
+
+    def longest_uncut(self, text: str) -> int:
+        return self._reference.longest_uncut
 
 
 class _KnownWords(threading.local):

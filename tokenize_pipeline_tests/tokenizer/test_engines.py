@@ -130,7 +130,7 @@ def test_random_texts(engines, form, texts, long):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(fast_engine, "PIECE_CHARACTERS", 1)
         patch.setattr(encode, "LONG_PIECE_CHARACTERS", long)
-        patch.setattr(encode, "STEP_CHARACTERS", 100)
+        patch.setattr(fast_engine.FastEngine, "step_characters", 100)
         for added in ADDED:
             for parse in (False, True):
                 assert_same(*engines(form, added, parse), [*texts, "ſ" + "y the".join(texts), " ".join(texts) + "ſ"])

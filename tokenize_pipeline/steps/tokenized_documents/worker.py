@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from tokenize_pipeline.store.keys import checksum
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.parts import DOCUMENT, PartSummary, id_type, read_summary, write_summary
 from tokenize_pipeline.store.sink import Sink
-from tokenize_pipeline.tokenizer.encode import Encoder
+from tokenize_pipeline.tokenizer.encode import ALWAYS_ENCODED_BYTES, Encoder
 
 
 class Target(NamedTuple):
@@ -57,6 +58,10 @@ def _build(part: Part, targets: list[Target], skip_bad: bool) -> list[PartSummar
     reader = PartReader(part, skip_bad)
     if part.file.options.traits.holds_ids:
         reader.valid_ids = encoders[targets[0].encoder].valid_ids
+    else:
+        by_language = {target.language: encoders[target.encoder] for target in targets}
+        reader.why_refused = functools.partial(_why_refused, by_language, part.file.options.segments)
+        reader.check_above = ALWAYS_ENCODED_BYTES
     with contextlib.ExitStack() as stack:
         writers = [
             _PartWriter(part, target, encoders[target.encoder], stack.enter_context(target.place.create()))
@@ -66,6 +71,16 @@ def _build(part: Part, targets: list[Target], skip_bad: bool) -> list[PartSummar
             for writer in writers:
                 writer.add(documents)
         return [writer.finish(reader) for writer in writers]
+
+
+def _why_refused(encoders: dict[int, Encoder], segments: str, language: int, text: str) -> str | None:
+    if language not in encoders:
+        return None
+    return next(filter(None, map(encoders[language].why_refused, _lines(text) if segments == "line" else [text])), None)
+
+
+def _lines(text: str) -> list[str]:
+    return list(filter(None, text.replace("\r\n", "\n").split("\n")))
 
 
 class _PartWriter:
@@ -87,7 +102,7 @@ class _PartWriter:
             self._write_ids(np.concatenate(texts))
             table["length"] = list(map(len, texts))
         elif self._options.segments == "line":
-            lines = [list(filter(None, text.replace("\r\n", "\n").split("\n"))) for text in texts]
+            lines = list(map(_lines, texts))
             lengths = self._encoder.encode_in_steps([line for document in lines for line in document], self._write_ids)
             table["segments"] = list(map(len, lines))
             table["length"] = group_sums(lengths, table["segments"])
