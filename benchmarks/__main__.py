@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import against_peers, from_the_ui, long_documents, own_costs
+from benchmarks import against_peers, from_the_ui, growth, long_documents, own_costs
 from benchmarks.inputs import Inputs
 
 CASES = {
@@ -22,6 +22,9 @@ CASES = {
         own_costs.packing,
         own_costs.scale,
         long_documents.long_documents,
+        growth.documents,
+        growth.rows_and_rejects,
+        growth.append,
     )
 }
 

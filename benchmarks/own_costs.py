@@ -14,10 +14,9 @@ from benchmarks.corpora import every_format, size_of, write_corpus
 from benchmarks.inputs import Inputs, hub_tokenizer
 from benchmarks.timing import PIPELINE, REPEATS, Entrant, clear, median_seconds, ours, race
 from tokenize_pipeline.compute.local import local_pool
-from tokenize_pipeline.config.models import Packing
 from tokenize_pipeline.corpus.documents import PartReader
 from tokenize_pipeline.corpus.files import ReadOptions, SourceFile, kind_of
-from tokenize_pipeline.packing.strategies import pack
+from tokenize_pipeline.packing.strategies import best_fit
 from tokenize_pipeline.store.location import Location
 
 
@@ -137,7 +136,7 @@ def packing(inputs: Inputs) -> Iterator[str]:
     tokens, room = (sum(found[name] for found in counts) for name in ("tokens", "room"))
     yield f"best_fit on the whole corpus wastes {1 - tokens / room:.4%}"
     lengths = np.random.default_rng(0).lognormal(6, 1.2, 1_000_000).astype(np.int64) + 1
-    seconds = median_seconds(lambda: pack(lengths, Packing(strategy="best_fit")))
+    seconds = median_seconds(lambda: best_fit(lengths, 2048))
     yield f"best_fit plans a million documents in {seconds:.1f} s"
 
 

@@ -112,10 +112,8 @@ def _present_needs(project: Project, progress: Progress) -> _Needs:
             (outcome.known.held_out for outcome in plans[RAW_CORPUS].values() if outcome.value), {}
         )
         for language in set(graph.run.languages) - set(planned):
-            manifest = published.manifest(language)
-            documents[language] = last.documents.get(language) or (
-                manifest.keys.tokenized_documents if manifest else ""
-            )
+            member = published.snapshot.languages.get(language)
+            documents[language] = last.documents.get(language) or (member.documents_key if member else "")
         # A run of some languages keeps out of training what the others held out when they were published.
         members = published.snapshot.languages.items()
         held_out = held_out | {f"{n} {m.version}": m.held_out for n, m in members if m.held_out != held_out.get(n, "")}

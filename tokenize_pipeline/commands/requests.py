@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 
 from tokenize_pipeline.config import Config, load_config
-from tokenize_pipeline.config.models import Compute
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.names import PACKED_SHARDS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS, TRAINED_TOKENIZER
 from tokenize_pipeline.steps.graph import steps_of
@@ -19,7 +18,7 @@ def make_config(config: ConfigLike, workers: int | None = None) -> Config:
     if workers is not None:
         if workers < 1:
             raise PipelineError("`--workers` must be at least 1.")
-        config = config.model_copy(update={"compute": Compute(workers=workers, cluster=config.compute.cluster)})
+        config = config.model_copy(update={"compute": config.compute.model_copy(update={"workers": workers})})
     if config.compute.workers and config.compute.cluster:
         raise PipelineError("`compute.workers` and `--workers` have no effect on a cluster; size the cluster instead.")
     return config

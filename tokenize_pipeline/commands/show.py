@@ -1,13 +1,16 @@
 """`show`: published rows as text, with the file and record that each piece came from."""
 
+import bisect
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 from tokenizers import Tokenizer
 
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.formats import get_formats
-from tokenize_pipeline.formats.tables import DOCUMENTS, read_rows
+from tokenize_pipeline.formats import get_format, get_formats
+from tokenize_pipeline.formats.tables import number_chunks
 from tokenize_pipeline.loader.split import PublishedSplit
 from tokenize_pipeline.publishing.snapshots import DataSet
 
@@ -35,17 +38,34 @@ def decode_rows(published: DataSet, language: str, split: str, first: int, count
     if split not in manifest.splits:
         raise PipelineError(f"{version} has no split {split!r}. It has {', '.join(manifest.splits)}.")
     format = get_formats(manifest.formats)[0].name
-    source = PublishedSplit(version, manifest, split, format)
-    if first >= source.row_count:
-        raise PipelineError(f"There is no row {first}: {split} of {language} has {source.row_count}, from 0.")
-    tokenizer, layout = Tokenizer.from_buffer((version / "tokenizer/tokenizer.json").read()), source.layout
-    for number in range(first, min(first + count, source.row_count)):
-        ids, lengths = source.row(number)
-        own = slice(*layout.rows[number : number + 2])
-        origins = read_rows(version / split / DOCUMENTS, layout.documents[own].tolist())
-        pieces, rest = [], ids.tolist()
-        for origin, start, length in zip(origins, layout.starts[own].tolist(), lengths.tolist(), strict=True):
-            mine, rest = rest[:length], rest[length:]
+    batches = [PublishedSplit(version, manifest, split, format, batch) for batch in manifest.batches_of(split).values()]
+    firsts = list(itertools.accumulate((batch.row_count for batch in batches), initial=0))
+    if first >= firsts[-1]:
+        raise PipelineError(f"There is no row {first}: {split} of {language} has {firsts[-1]}, from 0.")
+    tokenizer = Tokenizer.from_buffer((version / "tokenizer/tokenizer.json").read())
+    for number in range(first, min(first + count, firsts[-1])):
+        position = bisect.bisect_right(firsts, number) - 1
+        source, own = batches[position], number - firsts[position]
+        listed, pieces = source.pieces(own), []
+        rest = _ids(source, own, sum(length for _, _, length in listed))
+        for place, start, length in listed:
+            origin, mine, rest = source.document(place), rest[:length], rest[length:]
             text = tokenizer.decode(mine, skip_special_tokens=False)
             pieces.append(Piece(origin["file"], origin["record"], start, origin["length"], mine, text))
-        yield Row(number, source.row_count, pieces, len(rest))
+        yield Row(number, firsts[-1], pieces, len(rest))
+
+
+def _ids(source: PublishedSplit, row: int, filled: int) -> list[int]:
+    if get_format(source.format).is_mapped:
+        return source.row(row)[0].tolist()
+    # The format does not say where its rows start, so the lengths of those before are added up.
+    packing, start, last = source.manifest.packing, 0, (-1, 0)
+    least = packing["sequence_length"] if packing["remainder"] == "pad" else 0
+    for rows, lengths in number_chunks(source.version / source.split / source.batch.names.pieces, "row", "length"):
+        rows, lengths = np.append(last[0], rows - source.batch.first_row), np.append(last[1], lengths)
+        sums = np.bincount(rows - rows[0], lengths).astype(np.int64)
+        numbers, last = np.arange(rows[0], rows[-1]), (rows[-1], sums[-1])  # The last row may go on in the next chunk.
+        start += int(np.maximum(sums[:-1], least)[(numbers >= 0) & (numbers < row)].sum())
+        if rows[-1] >= row:
+            break
+    return source.ids(start, start + max(filled, least)).tolist()

@@ -26,6 +26,7 @@ class Packing(Section):
     deduplicate: bool = False
     shuffle: bool = True
     seed: Seed = 0
+    append: bool = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -85,6 +86,7 @@ class Slurm(Section):
 class Compute(Section):
     workers: Count | None = None
     cluster: Text | Slurm | None = None
+    check_disk: bool = True
 
 
 class Schedule(Section):

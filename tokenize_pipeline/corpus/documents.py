@@ -36,7 +36,7 @@ class PartReader:
     # Given a language's position and a text of more than `check_above` bytes: why it cannot be encoded.
     why_refused: Callable[[int, str], str | None] | None = None
     check_above: float = float("inf")
-    rejected: list[tuple[int, int, str]] = field(default_factory=list)  # Language, record, reason.
+    on_reject: Callable[[int, int, str], None] = lambda *_: None  # Given the language, the record and the reason.
     notes: list[str] = field(default_factory=list)
     lines: int = 0
 
@@ -155,7 +155,7 @@ class PartReader:
         if not self.skip_bad:
             check_unchanged(self.part.file.location, self.part.file.entry, self.part.file.digest)
             raise bad_record(self.part, record, reason, all_bad)
-        self.rejected.append((language, record, reason))
+        self.on_reject(language, record, reason)
 
 
 def _all_text(values: list[Any]) -> tuple[list[str], list[bytes]]:

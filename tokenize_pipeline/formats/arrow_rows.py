@@ -31,3 +31,10 @@ def row_batch(block: Block) -> pa.RecordBatch:
 
 def flat_ids(batch: pa.RecordBatch, id_type: np.dtype) -> np.ndarray:
     return np.from_dlpack(batch["input_ids"].values).view(id_type)
+
+
+def as_block(batch: pa.RecordBatch, id_type: np.dtype) -> Block:
+    """It copies nothing."""
+    rows, lengths = batch["input_ids"], batch["seq_lengths"]
+    row_bounds, piece_lengths, piece_bounds = map(np.from_dlpack, (rows.offsets, lengths.values, lengths.offsets))
+    return Block(flat_ids(batch, id_type), row_bounds, piece_lengths, piece_bounds)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from tokenize_pipeline.formats.instructions import Instructions
 from tokenize_pipeline.formats.published import PublishedData
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.sink import FileFacts
+from tokenize_pipeline.store.sink import FileFacts, Sink
 
 if TYPE_CHECKING:
     import numpy as np
@@ -25,22 +26,26 @@ class Block:
     row_bounds: np.ndarray  # In tokens.
     piece_lengths: np.ndarray
     piece_bounds: np.ndarray  # In pieces.
-    first_row: int
+    first_row: int = 0
+    first_token: int = 0
+    ends_document: np.ndarray | None = None  # For each row, where no row mixes documents.
+    files: np.ndarray | None = None  # For each piece: a position in the shard's `file_names`.
+    records: np.ndarray | None = None
 
 
 @dataclass
 class Shard:
     folder: Location
     number: int
-    count: int
+    count: int | None  # None where later batches may add more.
     id_type: np.dtype
-    row_lengths: np.ndarray  # With padding.
+    rows: int
+    tokens: int  # With padding.
     tokenizer: Location  # Where it is published, at one path for all languages that share it.
     tokenizer_name: str | None = None  # What to call it instead.
     eos_id: int | None = None  # If one ends each document.
     is_continuous: bool = False  # Whether the rows are the documents end to end.
-    ends_document: np.ndarray | None = None  # For each row, where no row mixes documents.
-    origins: tuple[list[str], np.ndarray, np.ndarray] | None = None  # File names; each row's file and record.
+    file_names: Sequence[str] = ()  # For a format that `needs_origins`.
     files: Files = field(default_factory=dict)
     token_counts: np.ndarray | None = None
 
@@ -51,12 +56,21 @@ class Shard:
     def write(self, name: str, content: bytes) -> None:
         self.files[name] = (self.folder / name).write(content, durable=True)
 
-    def write_ids(self, name: str, blocks: Iterator[Block], header: bytes = b"") -> None:
+    @contextlib.contextmanager
+    def create(self, name: str) -> Iterator[Sink]:
         with (self.folder / name).create(durable=True) as sink:
-            sink.write(header)
-            for block in blocks:
-                sink.write(block.ids.data)
+            yield sink
         self.files[name] = sink.facts
+
+
+@dataclass(frozen=True)
+class AllShards:
+    """Of one split, in one format."""
+
+    files: Files
+    id_type: np.dtype
+    tokenizer: Location
+    token_counts: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -70,7 +84,11 @@ class Format:
     # For each of its trainers. The data has something to train on.
     instructions: Callable[[PublishedData], list[Instructions]]
     # Files that describe all the shards of a split.
-    finish: Callable[[list[Shard]], dict[str, bytes]] = lambda _: {}
+    finish: Callable[[AllShards], dict[str, bytes]] = lambda _: {}
+    # The rows of a file that can be mapped, with the lengths of their pieces.
+    read_rows: Callable[[Location, np.dtype], list[Block]] | None = None
+    # Given a shard's number and the count: how the names of its files start.
+    stem: Callable[[int, int | None], str] = lambda number, _: f"shard_{number:05d}"
     holds_rows: bool = False  # Packed rows. Otherwise it is a stream of whole documents.
     is_mapped: bool = False  # Its ids can be read in place, so `TokenDataset` opens it.
     needs_origins: bool = False

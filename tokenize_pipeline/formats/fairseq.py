@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from shlex import quote
 from typing import TYPE_CHECKING
 
-from tokenize_pipeline.formats.base import Block, Format, Shard
+from tokenize_pipeline.formats.base import AllShards, Block, Format, Shard
 from tokenize_pipeline.formats.instructions import Instructions, join_files, work_name
 from tokenize_pipeline.formats.published import PackingFacts, PublishedData
 from tokenize_pipeline.store.location import Location
@@ -52,13 +52,12 @@ def write(shard: Shard, blocks: Iterator[Block]) -> str:
     spellings = strings_to_arrow([(word + ending).encode() for word in [*tokens, "\t"] for ending in _ENDINGS])
     shard.token_counts = np.zeros(len(tokens), np.int64)
     name = f"{shard.stem}.txt"
-    with (shard.folder / name).create(durable=True) as sink:
+    with shard.create(name) as sink:
         for block in blocks:
             choices = _choose_spellings(shard, block, tab=len(tokens))
             for start in range(0, len(choices), _STEP):
                 shard.token_counts += np.bincount(block.ids[start : start + _STEP], minlength=len(tokens))
                 sink.write(spellings.take(to_arrow(choices[start : start + _STEP])).buffers()[2])
-    shard.files[name] = sink.facts
     return name
 
 
@@ -73,8 +72,7 @@ def _choose_spellings(shard: Shard, block: Block, tab: int) -> np.ndarray:
         ends = words == _EOS_ID
         words[ends], endings[ends] = tab, 1
         return words * len(_ENDINGS) + endings
-    rows = slice(block.first_row, block.first_row + len(firsts))
-    endings[lasts] = 1 if shard.ends_document is None else 1 + shard.ends_document[rows]
+    endings[lasts] = 1 if block.ends_document is None else 1 + block.ends_document
     if shard.eos_id == _EOS_ID:
         # An EOS that starts a row is supplied by the line before. Alone in its row, it gets no line of its own.
         for edge in (firsts, lasts):
@@ -83,11 +81,10 @@ def _choose_spellings(shard: Shard, block: Block, tab: int) -> np.ndarray:
     return words * len(_ENDINGS) + endings
 
 
-def finish(shards: list[Shard]) -> dict[str, bytes]:
-    import numpy as np
-
-    counts = np.sum([shard.token_counts for shard in shards], axis=0).tolist()  # type: ignore[arg-type]
-    lines = [f"{token} {count}\n" for token, count in zip(_ids(shards[0].tokenizer), counts, strict=True)]
+def finish(shards: AllShards) -> dict[str, bytes]:
+    assert shards.token_counts is not None
+    counts = shards.token_counts.tolist()
+    lines = [f"{token} {count}\n" for token, count in zip(_ids(shards.tokenizer), counts, strict=True)]
     return {"dict.txt": "".join(lines[len(IMPLICIT_TOKENS) :]).encode()}
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import orjson
 
-from tokenize_pipeline.formats.base import Block, Format, Shard
+from tokenize_pipeline.formats.base import AllShards, Block, Format, Shard
 from tokenize_pipeline.formats.hf_trainers import trl_lines
 from tokenize_pipeline.formats.instructions import Instructions
 from tokenize_pipeline.formats.published import PublishedData
@@ -20,46 +20,52 @@ if TYPE_CHECKING:
 NAME = "huggingface"
 
 
+def stem(number: int, count: int | None) -> str:
+    return f"data-{number:05d}" + (f"-of-{count:05d}" if count else "")
+
+
 def write(shard: Shard, blocks: Iterator[Block]) -> str:
     import pyarrow as pa
 
     from tokenize_pipeline.formats.arrow_rows import row_batch, row_schema
 
-    name = f"data-{shard.number:05d}-of-{shard.count:05d}.arrow"
+    name = f"{stem(shard.number, shard.count)}.arrow"
     with (
-        (shard.folder / name).create(durable=True) as sink,
+        shard.create(name) as sink,
         pa.ipc.new_stream(sink, row_schema(shard.id_type)) as writer,
     ):
         for block in blocks:
             writer.write_batch(row_batch(block))
-    shard.files[name] = sink.facts
     return name
 
 
-def finish(shards: list[Shard]) -> dict[str, bytes]:
+def finish(shards: AllShards) -> dict[str, bytes]:
     from tokenize_pipeline.formats.arrow_rows import features
 
-    files = {name: facts for shard in shards for name, facts in shard.files.items()}
     state: dict[str, object] = {
-        "_data_files": [{"filename": name} for name in files],
+        "_data_files": [{"filename": name} for name in shards.files],
         # `datasets` keys its own caches by this, so it must change when the content does.
-        "_fingerprint": hash_value(files)[:16],
+        "_fingerprint": hash_value(shards.files)[:16],
         "_format_columns": None,
         "_format_kwargs": {},
         "_format_type": None,
         "_output_all_columns": False,
         "_split": None,
     }
-    info = {"features": features(shards[0].id_type)}
+    info = {"features": features(shards.id_type)}
     return {"state.json": orjson.dumps(state), "dataset_info.json": orjson.dumps(info)}
 
 
 def read(file: Location, id_type: np.dtype, _: Location) -> list[np.ndarray]:
+    return [block.ids for block in read_rows(file, id_type)]
+
+
+def read_rows(file: Location, id_type: np.dtype) -> list[Block]:
     import pyarrow as pa
 
-    from tokenize_pipeline.formats.arrow_rows import flat_ids
+    from tokenize_pipeline.formats.arrow_rows import as_block
 
-    return [flat_ids(batch, id_type) for batch in pa.ipc.open_stream(pa.py_buffer(file.mapped()))]
+    return [as_block(batch, id_type) for batch in pa.ipc.open_stream(pa.py_buffer(file.mapped()))]
 
 
 def instructions(data: PublishedData) -> list[Instructions]:
@@ -70,4 +76,4 @@ def instructions(data: PublishedData) -> list[Instructions]:
     return [trl_lines(data, NAME, opening)]
 
 
-FORMAT = Format(NAME, 256_000_000, write, read, instructions, finish, holds_rows=True, is_mapped=True)
+FORMAT = Format(NAME, 256_000_000, write, read, instructions, finish, read_rows, stem, holds_rows=True, is_mapped=True)

@@ -22,14 +22,16 @@ _SPEEDRUN_VALIDATION_TOKENS = 10_485_760
 
 
 def write(shard: Shard, blocks: Iterator[Block]) -> str:
-    tokens = int(shard.row_lengths.sum())
-    if tokens * shard.id_type.itemsize > _MAX_ID_BYTES:
+    if shard.tokens * shard.id_type.itemsize > _MAX_ID_BYTES:
         raise PipelineError(
-            f"An llmc shard of {len(shard.row_lengths):,} documents would be above 2 GB, which llm.c cannot read. "
+            f"An llmc shard of {shard.rows:,} documents would be above 2 GB, which llm.c cannot read. "
             "Lower `output.shard_size`, or give it in bytes."
         )
-    header = struct.pack("<3i", *_MAGIC_AND_VERSION[shard.id_type.itemsize], tokens).ljust(_HEADER_BYTES, b"\0")
-    shard.write_ids(f"{shard.stem}.bin", blocks, header)
+    header = struct.pack("<3i", *_MAGIC_AND_VERSION[shard.id_type.itemsize], shard.tokens)
+    with shard.create(f"{shard.stem}.bin") as sink:
+        sink.write(header.ljust(_HEADER_BYTES, b"\0"))
+        for block in blocks:
+            sink.write(block.ids.data)
     return f"{shard.stem}.bin"
 
 

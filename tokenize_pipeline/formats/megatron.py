@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import shlex
+import shutil
 import struct
+import tempfile
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -14,7 +16,7 @@ from tokenize_pipeline.formats.instructions import Instructions, smallest_shard
 from tokenize_pipeline.formats.published import PublishedData, ShardFolder
 
 if TYPE_CHECKING:
-    import numpy as np
+    pass
 
 NAME = "megatron"
 BLEND = "megatron_blend.json"
@@ -24,23 +26,25 @@ _PREFIX_DEPTH = 5  # Language, version, split, format and shard.
 _TYPE_CODES = {2: 8, 4: 4}
 
 
-def index_bytes(lengths: np.ndarray, width: int) -> bytes:
+def write(shard: Shard, blocks: Iterator[Block]) -> str:
     import numpy as np
 
-    from tokenize_pipeline.store.arrays import offsets
-
-    header = b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, _TYPE_CODES[width], len(lengths), len(lengths) + 1)
-    columns = (
-        lengths.astype("<i4"),
-        (offsets(lengths)[:-1] * width).astype("<i8"),
-        np.arange(len(lengths) + 1, dtype="<i8"),
-    )
-    return header + b"".join(column.tobytes() for column in columns)
-
-
-def write(shard: Shard, blocks: Iterator[Block]) -> str:
-    shard.write_ids(f"{shard.stem}.bin", blocks)
-    shard.write(f"{shard.stem}.idx", index_bytes(shard.row_lengths, shard.id_type.itemsize))
+    width = shard.id_type.itemsize
+    # The index has all the lengths, then all the pointers, then the numbers of the documents.
+    with (
+        shard.create(f"{shard.stem}.bin") as ids,
+        shard.create(f"{shard.stem}.idx") as index,
+        tempfile.SpooledTemporaryFile(8 << 20) as pointers,
+    ):
+        index.write(b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, _TYPE_CODES[width], shard.rows, shard.rows + 1))
+        for block in blocks:
+            ids.write(block.ids.data)
+            index.write(np.diff(block.row_bounds).astype("<i4").data)
+            pointers.write(((block.first_token + block.row_bounds[:-1]) * width).astype("<i8").data)
+        pointers.seek(0)
+        shutil.copyfileobj(pointers, index, 1 << 20)
+        for first in range(0, shard.rows + 1, 1 << 17):
+            index.write(np.arange(first, min(first + (1 << 17), shard.rows + 1), dtype="<i8").data)
     return f"{shard.stem}.bin"
 
 

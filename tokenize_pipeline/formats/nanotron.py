@@ -15,15 +15,16 @@ NAME = "nanotron"
 
 
 def write(shard: Shard, blocks: Iterator[Block]) -> str:
-    from tokenize_pipeline.store.arrays import offsets
-
     name = f"{shard.stem}.ds"
-    shard.write_ids(name, blocks)
-    ends = offsets(shard.row_lengths)[1:]
-    shard.write(f"{name}.index", ends.astype("<u8").tobytes())
+    with shard.create(name) as ids, shard.create(f"{name}.index") as ends:
+        for block in blocks:
+            ids.write(block.ids.data)
+            ends.write((block.first_token + block.row_bounds[1:]).astype("<u8").data)
     # nanotron loads the tokenizer by this name, and refuses folders that spell it differently.
     tokenizer = shard.tokenizer_name or shard.tokenizer
-    shard.write(f"{name}.metadata", f"{tokenizer}|{shard.id_type.itemsize}\n{ends[-1]}\n{_rounded(ends[-1])}".encode())
+    shard.write(
+        f"{name}.metadata", f"{tokenizer}|{shard.id_type.itemsize}\n{shard.tokens}\n{_rounded(shard.tokens)}".encode()
+    )
     return name
 
 

@@ -26,12 +26,11 @@ def write(shard: Shard, blocks: Iterator[Block]) -> str:
 
     name = f"{shard.stem}.parquet"
     with (
-        (shard.folder / name).create(durable=True) as sink,
+        shard.create(name) as sink,
         pq.ParquetWriter(sink, row_schema(shard.id_type), compression="snappy", write_statistics=False) as writer,
     ):
         for block in blocks:
             writer.write_batch(row_batch(block))
-    shard.files[name] = sink.facts
     return name
 
 

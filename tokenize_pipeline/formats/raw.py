@@ -15,23 +15,26 @@ NAME = "raw"
 def write(shard: Shard, blocks: Iterator[Block]) -> str:
     from isal import igzip
 
-    from tokenize_pipeline.store.arrays import offsets
-
-    shard.write_ids(f"{shard.stem}.npy", blocks)
-    assert shard.origins
-    names, files, records = shard.origins
-    names = [" ".join(name.splitlines()) for name in names]  # OLMo reads the table line by line.
-    bounds = offsets(shard.row_lengths)
-    table = f"{shard.stem}.csv.gz"
-    with (shard.folder / table).create(durable=True) as sink, igzip.IGzipFile("", "wb", 1, sink, mtime=0) as packed:
-        for start in range(0, len(files), 1 << 16):
-            rows = slice(start, start + (1 << 16))
-            text = io.StringIO()
-            columns = bounds[:-1][rows].tolist(), bounds[1:][rows].tolist(), itertools.count(start)
-            sources = map(names.__getitem__, files[rows].tolist()), records[rows].tolist()
-            csv.writer(text, lineterminator="\n").writerows(zip(*columns, *sources, strict=False))
-            packed.write(text.getvalue().encode())
-    shard.files[table] = sink.facts
+    names = [" ".join(name.splitlines()) for name in shard.file_names]  # OLMo reads the table line by line.
+    with (
+        shard.create(f"{shard.stem}.npy") as ids,
+        shard.create(f"{shard.stem}.csv.gz") as sink,
+        igzip.IGzipFile("", "wb", 1, sink, mtime=0) as table,
+    ):
+        for block in blocks:
+            assert block.files is not None and block.records is not None
+            ids.write(block.ids.data)
+            bounds = block.first_token + block.row_bounds
+            for start in range(0, len(block.files), 1 << 16):
+                rows, text = slice(start, start + (1 << 16)), io.StringIO()
+                columns = (
+                    bounds[:-1][rows].tolist(),
+                    bounds[1:][rows].tolist(),
+                    itertools.count(block.first_row + start),
+                )
+                sources = map(names.__getitem__, block.files[rows].tolist()), block.records[rows].tolist()
+                csv.writer(text, lineterminator="\n").writerows(zip(*columns, *sources, strict=False))
+                table.write(text.getvalue().encode())
     return f"{shard.stem}.npy"
 
 

@@ -51,42 +51,55 @@ class TokenDataset:
         if remainder not in ("keep", "drop"):
             raise PipelineError("`remainder` is keep or drop; `collate` pads.")
         self.snapshot, versions = find_versions(path, snapshot, split, languages)
-        splits = [
-            _open_split(version, manifest, split, format, windows=sequence_length is not None)
+        opened = {
+            manifest.language: _open_batches(version, manifest, split, format, windows=sequence_length is not None)
             for version, manifest in versions
-        ]
+        }
+        self._splits = [found for batches in opened.values() for found in batches]
         self._rows: list[PublishedSplit | Windows] = [
             Windows(found, sequence_length, stride or sequence_length, across_documents, remainder == "drop")
             if sequence_length
             else found
-            for found in splits
+            for found in self._splits
         ]
         self._bounds = list(itertools.accumulate((rows.row_count for rows in self._rows), initial=0))
-        self._names = [found.manifest.language for found in splits]
-        self._tokenizer_folder = splits[0].version.url + "/tokenizer"
-        facts = splits[0].manifest.tokenizer
+        self._tokenizer_folder = versions[0][0].url + "/tokenizer"
+        facts = versions[0][1].tokenizer
         self.vocab_size: int = facts.largest_id + 1
         self.special_ids: dict[str, int] = facts.role_ids
-        self.versions = {found.manifest.language: found.version.url for found in splits}
+        self.versions = {manifest.language: version.url for version, manifest in versions}
         windows = [sequence_length, stride or sequence_length, across_documents, remainder]
         self.fingerprint = hash_value(
-            [[(s.manifest.language, s.manifest.key, s.format) for s in splits], split, windows]
+            [[(n, b[0].manifest.key, b[0].format) for n, b in opened.items()], split, windows]
         )
+        # For each language, an id for the items of each batch. A later snapshot that only appends keeps those.
+        self.batches = {
+            name: [hash_value([one.batch.id, one.format, split, windows]) for one in found]
+            for name, found in opened.items()
+        }
 
     @property
     def languages(self) -> dict[str, range]:
         """The indices of each language."""
-        return {name: range(*self._bounds[n : n + 2]) for n, name in enumerate(self._names)}
+        firsts = itertools.accumulate(map(len, self.batches.values()), initial=0)
+        return {
+            name: range(self._bounds[a], self._bounds[b])
+            for name, (a, b) in zip(self.batches, itertools.pairwise(firsts), strict=True)
+        }
 
     def __len__(self) -> int:
         return self._bounds[-1]
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         """`seq_lengths` has the length of each document in `input_ids`. What lies beyond their sum is padding."""
+        batch, number = self._locate(index)
+        ids, lengths = self._rows[batch].row(number)
+        return {"input_ids": ids, "seq_lengths": lengths, "language": self._splits[batch].manifest.language}
+
+    def _locate(self, index: int) -> tuple[int, int]:
         index = range(len(self))[operator.index(index)]
-        language = bisect.bisect_right(self._bounds, index) - 1
-        ids, lengths = self._rows[language].row(index - self._bounds[language])
-        return {"input_ids": ids, "seq_lengths": lengths.tolist(), "language": self._names[language]}
+        batch = bisect.bisect_right(self._bounds, index) - 1
+        return batch, index - self._bounds[batch]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("tokenizer", "_decoder")}
@@ -122,9 +135,9 @@ class TokenDataset:
         return collate(items, pad_id, return_tensors, separate_documents=separate_documents)
 
 
-def _open_split(
+def _open_batches(
     version: Location, manifest: VersionManifest, split: str, format: str | None, windows: bool
-) -> PublishedSplit:
+) -> list[PublishedSplit]:
     mapped = [one.name for one in get_formats() if one.is_mapped]
     preferred = sorted(mapped, key=lambda name: windows and get_format(name).holds_rows)
     usable = [name for name in preferred if name in manifest.formats and format in (None, name)]
@@ -134,8 +147,10 @@ def _open_split(
             f"{format if format in mapped else 'one of ' + ', '.join(mapped)}. "
             "Add it to `output.formats`."
         )
-    found = PublishedSplit(version, manifest, split, usable[0])
-    if windows and not found.keeps_stream:
+    found = [
+        PublishedSplit(version, manifest, split, usable[0], batch) for batch in manifest.batches_of(split).values()
+    ]
+    if windows and not all(batch.keeps_stream for batch in found):
         raise PipelineError(
             f"The rows in {version} are not the documents end to end, so windows cannot be cut from them. "
             "Add a stream format such as raw to `output.formats`."

@@ -4,19 +4,16 @@ All readers compute one global order, and each takes every n-th place of it. The
 so it also holds when the number of readers changes.
 """
 
-import bisect
+import functools
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.loader.dataset import TokenDataset
-from tokenize_pipeline.packing.mixing import language_shares
+from tokenize_pipeline.loader.epochs import EpochOrder
 from tokenize_pipeline.store.keys import hash_value
-
-_BLOCK = 4096
 
 
 @dataclass
@@ -52,21 +49,18 @@ class MixtureSampler:
             raise PipelineError("Give `weights` or `temperature`, not both.")
         if not (0 <= rank < world_size and 0 <= worker < num_workers):
             raise PipelineError("`rank` and `worker` count from 0, and stay below `world_size` and `num_workers`.")
-        languages = {name: rows for name, rows in dataset.languages.items() if rows}
-        self._total = len(dataset) if num_samples is None else num_samples
-        if not languages or self._total < 1:
+        sizes = {name: len(rows) for name, rows in dataset.languages.items() if rows}
+        if not sizes or (num_samples is not None and num_samples < 1):
             raise PipelineError("There is nothing to sample: the data set is empty, or `num_samples` is.")
-        shares = language_shares({name: len(rows) for name, rows in languages.items()}, weights, temperature)
-        self._rows = list(languages.values())
-        self._quotas = np.diff(np.round(np.cumsum([0, *shares.values()]) * self._total)).astype(np.int64).tolist()
-        self._blocks = -(-self._total // _BLOCK)
-        self._seed, self._reader, self._readers = seed, worker * world_size + rank, world_size * num_workers
-        self._identity = {
-            "snapshot": dataset.snapshot,
-            "data": dataset.fingerprint,
-            "order": hash_value([self._quotas, seed]),
-        }
-        self._orders: dict[int, tuple[int, np.ndarray]] = {}
+        starts = {name: rows.start for name, rows in dataset.languages.items()}
+        self._weights = weights
+        self._make_order = functools.partial(
+            EpochOrder, starts=starts, temperature=temperature, seed=seed, num_samples=num_samples
+        )
+        self._order = self._make_order(sizes, weights=weights)
+        self._begun: dict[int, EpochOrder] = {}  # An epoch that began on an earlier snapshot keeps its order.
+        self._reader, self._readers = worker * world_size + rank, world_size * num_workers
+        self._snapshot, self._fingerprint, self._batches = dataset.snapshot, dataset.fingerprint, dataset.batches
         self._pass = _Pass(0)
         self._epoch_is_set = False
         self._loaded_starts: dict[int, int] = {}  # By epoch. It outlasts a peek, but not a whole pass.
@@ -77,7 +71,7 @@ class MixtureSampler:
 
     def __len__(self) -> int:
         """Every reader gets the same number, so fewer indices than there are readers sit an epoch out."""
-        return self._total // self._readers
+        return self._order_of(self.epoch).total // self._readers
 
     def __iter__(self) -> Iterator[int]:
         """The epoch that `set_epoch` named. If it was never called: the rest of this epoch, or else the next one."""
@@ -97,63 +91,71 @@ class MixtureSampler:
         served = self._pass.served if consumed is None else consumed
         if not 0 <= served <= self._pass.served:
             raise PipelineError(f"`consumed` is {consumed}, but this pass has served {self._pass.served} items.")
-        return {**self._identity, "epoch": self.epoch, "position": self._pass.start + served * self._readers}
+        order = self._order_of(self.epoch)
+        return {
+            "snapshot": self._snapshot,
+            "data": self._fingerprint,
+            "batches": {
+                name: [len(ids), hash_value(ids)] for name, ids in self._batches.items() if name in order.sizes
+            },
+            "order": order.key,
+            "sizes": order.sizes,
+            "epoch": self.epoch,
+            "position": self._pass.start + served * self._readers,
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """After a state from an epoch's end, `epoch` is the next one, and the finished epoch has nothing left."""
-        if state.get("data") != self._identity["data"]:
+        """After a state from an epoch's end, `epoch` is the next one, and the finished epoch has nothing left.
+
+        The data may have grown by `packing.append`. The epoch then ends as it began, and the next has the new rows.
+        """
+        batches = state.get("batches", {})
+        has_grown = batches and all(
+            hash_value(self._batches.get(name, [])[:count]) == digest for name, (count, digest) in batches.items()
+        )
+        if state.get("data") != self._fingerprint and not has_grown:
             saved = state.get("snapshot")
             remedy = f"Open `TokenDataset(..., snapshot={saved!r})` with" if saved else "Open the same versions, and"
             raise PipelineError(f"This state was saved against other data. {remedy} the same split and windows.")
-        if state.get("order") != self._identity["order"]:
+        sizes = {name: size for name in self._order.sizes if (size := state.get("sizes", self._order.sizes).get(name))}
+        order = self._make_order(sizes, weights=self._weights and {name: self._weights[name] for name in sizes})
+        if state.get("order") != order.key:
             raise PipelineError("This state was saved with another seed, mixture or `num_samples`. Use the same.")
         epoch, position = state["epoch"], state["position"]
+        self._begun = {epoch: order} if sizes != self._order.sizes else {}
         self._loaded_starts = {epoch: position}
         is_named = self._epoch_is_set and epoch == self.epoch
         self._pass = _Pass(epoch, position) if is_named else self._going_on(epoch, position)
 
+    def step_indices(self, step: int, batch_size: int, epoch: int | None = None) -> list[int]:
+        """The indices that this reader had in a step, counted from 0 and from the start of the epoch.
+
+        With gradient accumulation, `batch_size` is all that this reader takes for one update.
+        """
+        if step < 0 or batch_size < 1:
+            raise PipelineError("`step` counts from 0, and `batch_size` is at least 1.")
+        start = step * batch_size * self._readers
+        return list(itertools.islice(self._indices(self.epoch if epoch is None else epoch, start), batch_size))
+
+    def _order_of(self, epoch: int) -> EpochOrder:
+        return self._begun.get(epoch, self._order)
+
     def _going_on(self, epoch: int, position: int) -> _Pass:
-        is_finished = position > 0 and self._total - position < self._readers
+        is_finished = position > 0 and self._order_of(epoch).total - position < self._readers
         return _Pass(epoch + 1) if is_finished else _Pass(epoch, position)
 
     def _serve(self, current: _Pass) -> Iterator[int]:
-        position = current.start + self._reader
-        end = self._total - (self._total - current.start) % self._readers
-        while position < end:
-            number = bisect.bisect_right(range(self._blocks), position, key=self._block_start) - 1
-            first = self._block_start(number)
-            for index in self._block(current.epoch, number)[position - first : end - first : self._readers].tolist():
-                position += self._readers
-                current.served += 1
-                yield index
+        for index in self._indices(current.epoch, current.start):
+            current.served += 1
+            yield index
         if current is self._pass:
             self._loaded_starts = {}
 
-    def _block_start(self, number: int) -> int:
-        return sum(quota * number // self._blocks for quota in self._quotas)
-
-    def _block(self, epoch: int, number: int) -> np.ndarray:
-        """Each block holds every language in proportion, in a shuffled order."""
-        languages, indices = [], []
-        for language, quota in enumerate(self._quotas):
-            first, last = (epoch * quota + quota * n // self._blocks for n in (number, number + 1))
-            languages += [language] * (last - first)
-            indices += self._draws(language, first, last)
-        slots = np.random.default_rng([self._seed, 0, epoch, number]).permutation(np.array(languages, np.int64))
-        block = np.empty(len(slots), np.int64)
-        block[np.argsort(slots, kind="stable")] = np.concatenate([np.zeros(0, np.int64), *indices])
-        return block
-
-    def _draws(self, language: int, first: int, last: int) -> list[np.ndarray]:
-        """A language's draws are shuffled passes over its rows, one after another."""
-        rows, found = self._rows[language], []
-        while first < last:
-            number, offset = divmod(first, len(rows))
-            if self._orders.get(language, (None,))[0] != number:
-                self._orders[language] = (
-                    number,
-                    np.random.default_rng([self._seed, 1, language, number]).permutation(len(rows)),
-                )
-            found.append(rows.start + self._orders[language][1][offset : offset + last - first])
-            first += len(found[-1])
-        return found
+    def _indices(self, epoch: int, start: int) -> Iterator[int]:
+        order = self._order_of(epoch)
+        position, end = start + self._reader, order.total - (order.total - start) % self._readers
+        while position < end:
+            first, block = order.block_at(epoch, position)
+            own = block[position - first : end - first : self._readers].tolist()
+            position += self._readers * len(own)
+            yield from own

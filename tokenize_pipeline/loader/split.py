@@ -1,93 +1,177 @@
-"""One split of one version, as a single run of ids with an index over it."""
+"""One batch of one split of a version, as a single run of ids. It maps what is on disk, and holds no table."""
 
 import bisect
 import functools
 import itertools
+import mmap
+import tempfile
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.formats import get_format
-from tokenize_pipeline.formats.tables import DOCUMENTS, PIECES, read_numbers
-from tokenize_pipeline.packing.layout import Layout
-from tokenize_pipeline.packing.strategies import whole_documents
-from tokenize_pipeline.publishing.manifest import VersionManifest
+from tokenize_pipeline.formats.base import Block
+from tokenize_pipeline.publishing.manifest import SplitBatch, VersionManifest
 from tokenize_pipeline.store.arrays import offsets
 from tokenize_pipeline.store.location import Location
+from tokenize_pipeline.store.sink import FileFacts
+
+if TYPE_CHECKING:
+    from tokenize_pipeline.formats.tables import TableReader
+
+_CHUNK_DOCUMENTS = 1 << 16
+# Each map holds a file descriptor, and a large corpus has more files than a process may keep open.
+_keep_open = functools.lru_cache(maxsize=256)
 
 
-# Each map holds a file descriptor, and a large corpus has more shards than a process may keep open.
-@functools.lru_cache(maxsize=256)
+@_keep_open
 def _open_shard(
-    format: str, file: Location, size: int, _checksum: str, id_type: str, tokenizer: Location
+    format: str, file: Location, facts: FileFacts, id_type: str, tokenizer: Location
 ) -> tuple[list[np.ndarray], list[int]]:
-    entry = file.stat()
-    if entry is None or entry.size != size:
-        raise PipelineError(f"{file} is missing or cut short. `tokenize-pipeline verify` says how to rebuild it.")
-    blocks = get_format(format).read(file, np.dtype(id_type), tokenizer)
+    blocks = get_format(format).read(_checked(file, facts), np.dtype(id_type), tokenizer)
     return blocks, list(itertools.accumulate(map(len, blocks), initial=0))
 
 
+@_keep_open
+def _open_rows(format: str, file: Location, facts: FileFacts, id_type: str) -> tuple[list[Block], list[int]]:
+    read_rows = get_format(format).read_rows
+    assert read_rows
+    blocks = read_rows(_checked(file, facts), np.dtype(id_type))
+    return blocks, list(itertools.accumulate((len(block.row_bounds) - 1 for block in blocks), initial=0))
+
+
+@_keep_open
+def _open_index(file: Location, facts: FileFacts) -> np.ndarray:
+    return np.frombuffer(_checked(file, facts).mapped(), "<i8")
+
+
+@functools.lru_cache(maxsize=16)
+def _open_table(file: Location, facts: FileFacts) -> "TableReader":
+    from tokenize_pipeline.formats.tables import TableReader
+
+    return TableReader(_checked(file, facts))
+
+
+def _checked(file: Location, facts: FileFacts) -> Location:
+    entry = file.stat()
+    if entry is None or entry.size != facts.bytes:
+        raise PipelineError(f"{file} is missing or cut short. `tokenize-pipeline verify` says how to rebuild it.")
+    return file
+
+
 class PublishedSplit:
-    def __init__(self, version: Location, manifest: VersionManifest, split: str, format: str) -> None:
-        self.version, self.manifest, self.split, self.format = version, manifest, split, format
-        self._shards = manifest.splits[split].formats[format]
-        self._shard_bounds = list(itertools.accumulate((shard.tokens for shard in self._shards), initial=0))
-        self.packing = manifest.packing
+    def __init__(
+        self, version: Location, manifest: VersionManifest, split: str, format: str, batch: SplitBatch
+    ) -> None:
+        self.version, self.manifest, self.split, self.format, self.batch = version, manifest, split, format, batch
+        self.holds_rows = get_format(format).holds_rows
+        shards = batch.facts.formats[format]
+        self._shards = [self._file(f"{format}/{shard.file}") for shard in shards]
+        self._first_tokens = list(itertools.accumulate((shard.tokens for shard in shards), initial=0))
+        self._first_rows = list(itertools.accumulate((shard.rows for shard in shards), initial=0))
+        self._index = self._file(batch.names.index) if f"{split}/{batch.names.index}" in manifest.files else None
 
     def __reduce__(self) -> tuple[object, ...]:
-        return PublishedSplit, (self.version, self.manifest, self.split, self.format)
+        return PublishedSplit, (self.version, self.manifest, self.split, self.format, self.batch)
 
     @property
     def row_count(self) -> int:
-        return sum(shard.rows for shard in self._shards)
+        return self._first_rows[-1]
 
     @property
     def keeps_stream(self) -> bool:
         """Whether its ids are the documents end to end, with nothing moved, repeated, dropped or put between."""
-        counts = self.manifest.splits[self.split]
-        padded_inside = counts.padding and self.packing["strategy"] != "concat"
-        changed = counts.overlap or counts.dropped or padded_inside or self.packing["strategy"] == "best_fit"
-        return not get_format(self.format).holds_rows or not changed
+        counts, strategy = self.batch.facts, self.manifest.packing["strategy"]
+        changed = (
+            counts.overlap or counts.dropped or (counts.padding and strategy != "concat") or strategy == "best_fit"
+        )
+        return not self.holds_rows or not changed
 
-    @functools.cached_property
+    @property
     def document_bounds(self) -> np.ndarray:
-        return offsets(read_numbers(self.version / self.split / DOCUMENTS, "length")[0])
+        """Where each document that has a token starts, and then the end."""
+        return _open_index(*self._index) if self._index else self._made_index
 
-    @functools.cached_property
-    def layout(self) -> Layout:
-        if not get_format(self.format).holds_rows:
-            return whole_documents(np.diff(self.document_bounds))
-        rows, *pieces = read_numbers(self.version / self.split / PIECES, "row", "document", "start", "length")
-        pad_to = self.packing["sequence_length"] if self.packing["remainder"] == "pad" else 0
-        return Layout(pieces[0], pieces[1], pieces[2], offsets(np.bincount(rows)), pad_to=pad_to)
+    def length_chunks(self) -> Iterator[np.ndarray]:
+        """The lengths of those documents. They are read and not mapped, so that they do not stay in memory."""
+        if self._index is None:
+            yield from (lengths[lengths > 0] for lengths in self._table_lengths())
+            return
+        for start in range(0, self._index[1].bytes - 8, 8 * _CHUNK_DOCUMENTS):
+            yield np.diff(np.frombuffer(self._index[0].read(start, start + 8 * _CHUNK_DOCUMENTS + 8), "<i8"))
 
-    @functools.cached_property
-    def _row_bounds(self) -> np.ndarray:
-        return offsets(np.maximum(self.layout.filled, self.layout.pad_to))
-
-    def row(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+    def row(self, number: int) -> tuple[np.ndarray, list[int]]:
         """Its ids, and the lengths of the documents in it."""
-        first, last = self.layout.rows[number : number + 2]
-        return self.ids(*self._row_bounds[number : number + 2].tolist()), self.layout.lengths[first:last]
+        if not self.holds_rows:
+            start, end = self.document_bounds[number : number + 2].tolist()
+            return self.ids(start, end), [end - start]
+        shard = bisect.bisect_right(self._first_rows, number) - 1
+        blocks, firsts = _open_rows(self.format, *self._shards[shard], self.manifest.id_type)
+        number -= self._first_rows[shard]
+        position = bisect.bisect_right(firsts, number) - 1
+        block, own = blocks[position], slice(number - firsts[position], number - firsts[position] + 2)
+        ids = block.ids[slice(*block.row_bounds[own].tolist())]
+        return ids.astype(np.int64), block.piece_lengths[slice(*block.piece_bounds[own].tolist())].tolist()
 
     def ids(self, start: int, end: int) -> np.ndarray:
         """A copy, as int64."""
         out = np.empty(end - start, np.int64)
         position = start
         while position < end:
-            shard = bisect.bisect_right(self._shard_bounds, position) - 1
-            blocks, bounds = self._shard(shard)
-            within = position - self._shard_bounds[shard]
+            shard = bisect.bisect_right(self._first_tokens, position) - 1
+            blocks, bounds = _open_shard(
+                self.format, *self._shards[shard], self.manifest.id_type, self.version / "tokenizer"
+            )
+            within = position - self._first_tokens[shard]
             block = bisect.bisect_right(bounds, within) - 1
             found = blocks[block][within - bounds[block] :][: end - position]
             out[position - start : position - start + len(found)] = found
             position += len(found)
         return out
 
-    def _shard(self, number: int) -> tuple[list[np.ndarray], list[int]]:
-        name = f"{self.split}/{self.format}/{self._shards[number].file}"
-        facts, id_type = self.manifest.files[name], self.manifest.id_type
-        return _open_shard(
-            self.format, self.version / name, facts.bytes, facts.xxh3_128, id_type, self.version / "tokenizer"
-        )
+    def pieces(self, number: int) -> list[tuple[int, int, int]]:
+        """For each piece of a row: its document's place in the batch's table, its start there, and its length."""
+        if not self.holds_rows:
+            return [(self.table_row(number), 0, int(np.diff(self.document_bounds[number : number + 2])[0]))]
+        found = _open_table(*self._file(self.batch.names.pieces)).rows_with(self.batch.first_row + number)
+        return [(piece["document"] - self.batch.first_document, piece["start"], piece["length"]) for piece in found]
+
+    def document(self, place: int) -> dict[str, Any]:
+        """Its row in the table."""
+        return _open_table(*self._file(self.batch.names.documents)).row(place)
+
+    def table_row(self, number: int) -> int:
+        """The place in the table of one of the documents that have a token. Few tables have any other."""
+        if len(self.document_bounds) - 1 == self.batch.facts.documents:
+            return number
+        first = 0
+        for lengths in self._table_lengths():
+            if number < len(filled := np.flatnonzero(lengths)):
+                break
+            first, number = first + len(lengths), number - len(filled)
+        return first + int(filled[number])
+
+    def _file(self, name: str) -> tuple[Location, FileFacts]:
+        return self.version / self.split / name, self.manifest.files[f"{self.split}/{name}"]
+
+    def _table_lengths(self) -> Iterator[np.ndarray]:
+        from tokenize_pipeline.formats.tables import number_chunks
+
+        return (lengths for [lengths] in number_chunks(_checked(*self._file(self.batch.names.documents)), "length"))
+
+    @functools.cached_property
+    def _made_index(self) -> np.ndarray:
+        """For a version that has none, as in format 1. A large one goes to a temporary file."""
+        if self.batch.facts.documents <= _CHUNK_DOCUMENTS:
+            return offsets(np.concatenate(list(self.length_chunks())))
+        with tempfile.TemporaryFile() as file:
+            end = 0
+            for lengths in self.length_chunks():
+                bounds = end + offsets(lengths)
+                end = int(bounds[-1])
+                file.write(bounds[:-1].data)
+            file.write(np.int64(end).tobytes())
+            file.flush()
+            return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.int64)

@@ -30,6 +30,9 @@ class Member:
     tokenizer: str  # Its folder in `.tokenizers`.
     documents: int
     tokens: int
+    # The keys that it was last found up to date with. They also cover files that gave it no record.
+    raw_key: str = ""
+    documents_key: str = ""
     config: str | None = None  # The file that published it, from the output folder.
     sources: list[str] = field(default_factory=list)
     input_bytes: int | None = None
@@ -41,7 +44,8 @@ class Member:
     @classmethod
     def of(cls, manifest: VersionManifest) -> "Member":
         names = manifest.version, manifest.tokenizer.identity, manifest.keys.trained_tokenizer
-        return cls(*names, manifest.counts.documents, manifest.counts.tokens, is_trial=manifest.has_max_files)
+        keys = manifest.keys.raw_corpus, manifest.keys.tokenized_documents
+        return cls(*names, manifest.counts.documents, manifest.counts.tokens, *keys, is_trial=manifest.has_max_files)
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,20 @@
 
 import functools
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tokenize_pipeline.corpus.files import SourceFile
+from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.formats import get_formats
 from tokenize_pipeline.names import PACKED_SHARDS, RAW_CORPUS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS
+from tokenize_pipeline.publishing.manifest import VersionManifest
+from tokenize_pipeline.quantities import human_bytes
+from tokenize_pipeline.steps.causes import FileChange
 from tokenize_pipeline.steps.outcomes import Outcomes
+from tokenize_pipeline.steps.packed_shards.version import appendable, plan_batches
 from tokenize_pipeline.steps.raw_corpus.step import RawCorpus
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.steps.tokenized_documents.documents import Documents
@@ -16,6 +23,7 @@ from tokenize_pipeline.store.location import Location
 
 # Until a language has been built once. It errs high: English prose takes about half of this.
 _TOKENS_PER_BYTE = 0.45
+_SCRATCH_TOKENS_PER_DOCUMENT = 64
 
 
 @dataclass(frozen=True)
@@ -30,12 +38,12 @@ class Estimate:
 def estimate(run: Run, plans: dict[str, Outcomes[Any]]) -> Estimate:
     """`plans` has the planned outcomes of each step."""
     config, project = run.config, run.project
-    cache = output = sample = 0.0
+    cache = output = sample = scratch = 0.0
     files: set[str] = set()
     cached = functools.cache(lambda: {name.rpartition("/")[2] for name in (project.cache / "parts").walk()})
     for language in run.languages:
         outcomes = {step: plan[language] for step, plan in plans.items()}
-        stale = {step for step, outcome in outcomes.items() if outcome.causes}
+        stale = {step for step, outcome in outcomes.items() if outcome.causes and not outcome.built}
         if not stale or any(outcome.error for outcome in outcomes.values()):
             continue
         raw: RawCorpus = outcomes[RAW_CORPUS].known
@@ -51,16 +59,53 @@ def estimate(run: Run, plans: dict[str, Outcomes[Any]]) -> Estimate:
             files |= missing
             cache += sum(sizes[slot] for slot in missing) * tokens_per_byte * width
         if PACKED_SHARDS in stale and not (outcomes[PACKED_SHARDS].value and outcomes[PACKED_SHARDS].known.manifest):
+            if documents and appendable(run, documents):
+                total = sum(sizes[file.slot] for file in _repacked_files(run, documents))
+            # Short documents move through scratch files, with their columns. It is freed after each language.
+            scratch = max(scratch, total * tokens_per_byte * width * _scratch_share(before))
             overlap = config.packing.sequence_length / (config.packing.stride or config.packing.sequence_length)
             for format in get_formats(config.output.formats):
                 token_bytes = format.text_bytes_per_token or width
                 output += total * tokens_per_byte * token_bytes * (overlap if format.holds_rows else 1)
-    cache += min(sample, config.sample.max_bytes or sample)
+    cache += scratch + min(sample, config.sample.max_bytes or sample)
     return Estimate(len(files), int(cache), int(output), _free(project.cache), _free(project.output))
 
 
-def _free(place: Location) -> int | None:
-    if not place.is_local:
-        return None
+def check_disk(run: Run, plan: Callable[[], dict[str, Outcomes[Any]]]) -> None:
+    """Refuse a run whose estimate does not fit."""
+    cache, output = run.project.cache, run.project.output
+    if not run.config.compute.check_disk or not (cache.is_local or output.is_local):
+        return
+    found = estimate(run, plan())
+    is_one_disk = cache.is_local and output.is_local and _nearest(cache).stat().st_dev == _nearest(output).stat().st_dev
+    for place, needed, free in [
+        (output, found.output_bytes + found.cache_bytes * is_one_disk, found.output_free_bytes),
+        (cache, found.cache_bytes, found.cache_free_bytes),
+    ]:
+        if free is not None and needed > free:
+            raise PipelineError(
+                f"There is not enough room on the disk of {place}: this run needs about {human_bytes(needed)}, and "
+                f"{human_bytes(free)} is free. Use `gc --old-versions`, or move `cache` or `output.path`. The estimate "
+                "errs high, so to try anyway, add `--set compute.check_disk=false`."
+            )
+
+
+def _repacked_files(run: Run, documents: Documents) -> list[SourceFile]:
+    """Those of the batches that hold a changed file."""
+    changed = {change.name for change in documents.changes if isinstance(change, FileChange)}
+    names = {name for batch in plan_batches(run, documents) if not changed.isdisjoint(batch) for name in batch}
+    return [file for name, file in zip(documents.raw.names, documents.raw.files, strict=True) if name in names]
+
+
+def _scratch_share(before: VersionManifest | None) -> float:
+    """Of the ids' size."""
+    return 1 + _SCRATCH_TOKENS_PER_DOCUMENT * before.counts.documents / max(1, before.counts.tokens) if before else 1
+
+
+def _nearest(place: Location) -> Path:
     path = Path(place.url)
-    return shutil.disk_usage(next(folder for folder in [path, *path.parents] if folder.exists())).free
+    return next(folder for folder in [path, *path.parents] if folder.exists())
+
+
+def _free(place: Location) -> int | None:
+    return shutil.disk_usage(_nearest(place)).free if place.is_local else None

@@ -12,6 +12,7 @@ from tokenize_pipeline.errors import PipelineError, attempt
 from tokenize_pipeline.names import PACKED_SHARDS, RAW_CORPUS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS, TRAINED_TOKENIZER
 from tokenize_pipeline.progress import Progress
 from tokenize_pipeline.steps.checks import Check
+from tokenize_pipeline.steps.estimate import check_disk
 from tokenize_pipeline.steps.opening import open_run
 from tokenize_pipeline.steps.outcomes import Outcome, Outcomes
 from tokenize_pipeline.steps.packed_shards import step as packed
@@ -78,6 +79,7 @@ class Graph:
         self.run, self.steps = run, steps_of(run.config)
         self.built: dict[str, Outcomes[Any]] = {}
         self._planned: dict[str, Outcomes[Any]] = {}
+        self._fits_disk = False
 
     def plan(self, name: str, read_limit: float = float("inf")) -> Outcomes[Any]:
         """For each language of the run. It may hash files, and builds nothing."""
@@ -116,11 +118,19 @@ class Graph:
         planned = self._plan(name, run)
         ready = {language: outcome for language, outcome in self._chosen(planned).items() if not outcome.error}
         inputs = [self._planned[parent] for parent in step.inputs]
-        outcomes = planned | (_at_step(name, list(ready), attempt(step.build, run, ready, *inputs)) if ready else {})
+        outcomes = planned | (
+            _at_step(name, list(ready), attempt(self._make, name, run, ready, inputs)) if ready else {}
+        )
         if any(outcome.causes or outcomes[language].error for language, outcome in ready.items()):
             earlier = list(itertools.takewhile(name.__ne__, self.steps))
             self._planned = {other: found for other, found in self._planned.items() if other in earlier}
         self._planned[name], self.built[name] = outcomes, self._chosen(outcomes)
+
+    def _make(self, name: str, run: Run, ready: Outcomes[Any], inputs: list[Outcomes[Any]]) -> Outcomes[Any]:
+        if name != RAW_CORPUS and not self._fits_disk and any(outcome.causes for outcome in ready.values()):
+            check_disk(run, lambda: {step: self.plan(step) for step in (RAW_CORPUS, name, *run.request.steps)})
+            self._fits_disk = True
+        return self.steps[name].build(run, ready, *inputs)
 
     def _plan(self, name: str, run: Run) -> Outcomes[Any]:
         if name not in self._planned:

@@ -51,7 +51,10 @@ class Project:
         self.drawn_sets = self.cache / "drawn"
 
     def part(self, key: str) -> Location:
-        return self.cache / f"parts/{key[:2]}/{key}"
+        return self.cache / self.part_path(key)
+
+    def part_path(self, key: str) -> str:
+        return f"parts/{key[:2]}/{key}"
 
     def manifest(self, kind: str, key: str) -> Location:
         return self.cache / f"{kind}/{key}.json"

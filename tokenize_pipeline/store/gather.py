@@ -24,14 +24,6 @@ class Ranges:
     starts: np.ndarray
     lengths: np.ndarray
 
-    def __getitem__(self, chosen: slice | np.ndarray) -> "Ranges":
-        """With only the places that it uses, since it travels to a worker."""
-        files = self.files[chosen]
-        used = np.bincount(files) > 0
-        renumbered = (np.cumsum(used) - 1).astype(np.min_scalar_type(used.sum()))[files]
-        places = [self.places[n] for n in np.flatnonzero(used)]
-        return Ranges(places, renumbered, self.starts[chosen], self.lengths[chosen])
-
 
 def gather(source: Ranges, out: np.ndarray, targets: np.ndarray) -> None:
     """Copy each range into `out`, at its target: from one read of a file's whole span, or by a read for each."""
@@ -81,13 +73,3 @@ def copy_ranges(
     cuts = cut_points(offsets(lengths), _INDEX_TOKENS)  # Few enough for the processor's cache.
     for some in map(slice, cuts, cuts[1:]):
         out[ranges(targets[some], lengths[some])] = source[ranges(starts[some], lengths[some])]
-
-
-def write_ranges(task: tuple[Ranges, np.dtype, Location]) -> None:
-    """Write the ranges end to end into one file."""
-    source, id_type, target = task
-    bounds = offsets(source.lengths)
-    out = np.empty(bounds[-1], id_type)
-    gather(source, out, bounds[:-1])
-    with target.create() as sink:
-        sink.write(out.data)

@@ -210,13 +210,17 @@ class Location:
         return True
 
     def share(self, target: "Location") -> None:
-        """Give the content a second name: a hard link where there are any, and else a copy."""
+        """Give the content a second name: a hard link where there are any. A store copies it, with no download."""
         if self.is_local:
             os.makedirs(target.parent.url, exist_ok=True)
             with contextlib.suppress(OSError):
                 return os.link(self.url, target.url)
-        with self.open() as file, target.create(durable=True) as sink:
-            return shutil.copyfileobj(file, sink, 16 << 20)
+            with self.open() as file, target.create(durable=True) as sink:
+                return shutil.copyfileobj(file, sink, 16 << 20)
+        with self._store() as (fs, path):
+            if not fs.async_impl:
+                fs.makedirs(fs._strip_protocol(target.parent.url), exist_ok=True)
+            return fs.cp_file(path, fs._strip_protocol(target.url))
 
     def remove(self) -> None:
         """Delete a file, or a folder with all that it holds."""

@@ -11,7 +11,7 @@ from tokenize_pipeline.store.keys import hash_value
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.sink import FileFacts
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Stored = TypeVar("Stored")
 

@@ -11,6 +11,7 @@ import pytest
 from tokenize_pipeline import PipelineError
 from tokenize_pipeline.compute import cluster
 from tokenize_pipeline.corpus import documents, files
+from tokenize_pipeline.sharding import job
 from tokenize_pipeline.store import gather
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline_tests.conftest import free_ports
@@ -78,9 +79,9 @@ def test_a_cluster_on_s3_gives_the_bytes_of_a_local_run(tmp_path, s3, s3_server,
     assert remote.cli("show").stdout == local.cli("show").stdout
 
 
-def test_regrouping_and_gc_on_s3(lab, s3, s3_server, monkeypatch):
+def test_buckets_and_gc_on_s3(lab, s3, s3_server, monkeypatch):
     client, url = s3
-    monkeypatch.setattr(gather, "WINDOW_TOKENS", 3000)
+    monkeypatch.setattr(job, "BUCKET_COST", 9000)
     lab.write("raw/en/a.jsonl", prose(400))
     lab.build()
     lab.set(cache=f"{url}/cache", storage_options={"s3": s3_server}, output={"path": f"{url}/out"}).build()

@@ -23,11 +23,12 @@ def read(folder, name, content=None, skip=False, format="auto", **options):
     file = SourceFile(place, 0, name, place.stat(), ReadOptions(kind_of(name, format), format, **options), "en", None)
     found, lines, empty, records = Found([], [], 0, [], []), 0, 0, 0
     for part in file.parts():
-        reader = PartReader(part, skip)
+        rejected = []
+        reader = PartReader(part, skip, on_reject=lambda *bad, into=rejected: into.append(bad))
         for batch in reader:
             found.texts.extend(batch.texts)
             found.records.extend((batch.records + lines).tolist())
-        found.rejected.extend((record + lines, reason) for _, record, reason in reader.rejected)
+        found.rejected.extend((record + lines, reason) for _, record, reason in rejected)
         found.notes.extend(reader.notes)
         lines, empty, records = lines + reader.lines, empty + reader.empty.sum(), records + reader.records.sum()
     assert records == len(found.texts) + empty + len(found.rejected)

@@ -104,14 +104,15 @@ def test_fairseq_lines_leave_out_the_eos_that_fairseq_appends(lab, packing, line
 @pytest.mark.parametrize("wanted", ["4000000000B", "2000000000B", "1500000000B"])
 def test_no_llmc_shard_is_above_2_gb(wanted):
     for megabytes in range(1000, 9000, 37):
-        cuts = shard_bounds(np.full(megabytes, 1_000_000), get_format("llmc").shard_size(wanted))
+        rows, size = np.full(megabytes, 500_000), get_format("llmc").shard_size(wanted)
+        cuts = [row for row, _ in shard_bounds([(megabytes, rows.sum())], [rows].__getitem__, size, 2)]
         assert max(np.diff(cuts)) * 1_000_000 + 1024 <= 2_000_000_000
 
 
 def test_a_count_of_documents_that_makes_an_llmc_shard_too_large_is_refused(tmp_path):
     folder = Location(str(tmp_path))
     with pytest.raises(PipelineError, match="above 2 GB"):
-        get_format("llmc").write(Shard(folder, 0, 1, np.dtype("<u2"), np.full(1000, 1_000_000), folder), iter(()))
+        get_format("llmc").write(Shard(folder, 0, 1, np.dtype("<u2"), 1000, 10**9, folder), iter(()))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ import pytest
 import torch
 
 from tokenize_pipeline import MixtureSampler, PipelineError, TokenDataset
-from tokenize_pipeline.loader import sampler
 from tokenize_pipeline.store import gather
 from tokenize_pipeline_tests.lab import prose
 from tokenize_pipeline_tests.packing import plain
@@ -17,7 +16,7 @@ from tokenize_pipeline_tests.packing import plain
 @pytest.fixture
 def built(lab, monkeypatch):
     monkeypatch.setattr(gather, "WINDOW_TOKENS", 100)
-    monkeypatch.setattr(sampler, "_BLOCK", 16)
+    monkeypatch.setattr("tokenize_pipeline.loader.epochs._BLOCK", 16)
     lab.write("raw/en/a.jsonl", prose(120))
     lab.write("raw/ru/a.jsonl", prose(20, 1))
     output = {"formats": ["huggingface", "megatron", "nanotron", "llmc", "raw"], "shard_size": "1kB"}

@@ -1,5 +1,6 @@
 import itertools
 import random
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -7,11 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tokenize_pipeline.config.models import Packing
-from tokenize_pipeline.formats.megatron import index_bytes
-from tokenize_pipeline.packing.order import copy_numbers, shuffled
+from tokenize_pipeline.packing import strategies
+from tokenize_pipeline.packing.order import copy_numbers, shuffle_keys, sorting_order
 from tokenize_pipeline.packing.shards import shard_bounds
-from tokenize_pipeline.packing.strategies import pack
+from tokenize_pipeline.packing.strategies import lay_out
 from tokenize_pipeline.store.arrays import offsets
+from tokenize_pipeline.store.counts import RowCounts, totals
 from tokenize_pipeline_tests.packing import plain
 
 LENGTHS = st.lists(st.integers(0, 25), max_size=25)
@@ -23,16 +25,21 @@ def numbered(lengths):
     return [list(itertools.islice(counter, length)) for length in lengths]
 
 
-def packed(documents, segment_ends=None, **settings):
-    layout = pack(np.array(list(map(len, documents)), np.int64), Packing(**settings), segment_ends)
-    pieces = [documents[d][s : s + n] for d, s, n in zip(layout.documents, layout.starts, layout.lengths, strict=True)]
-    rows = [pieces[first:last] for first, last in itertools.pairwise(layout.rows)]
-    written = [token for piece in pieces for token in piece]
-    assert all(rows) and all(pieces)
-    assert (len(set(written)) + layout.dropped, len(written) - len(set(written))) == (
-        sum(map(len, documents)),
-        layout.overlap,
-    )
+def packed(documents, segment_ends=None, buckets=(), **settings):
+    """`buckets` are the places at which the list of documents is cut."""
+    rows, counts, lengths = [], [], list(map(len, documents))
+    for first, last in itertools.pairwise([0, *sorted(min(place, len(lengths)) for place in buckets), len(lengths)]):
+        own = np.array(lengths[first:last], np.int64)
+        for pieces in lay_out(own, Packing(**settings), segment_ends, sum(lengths[:first]), sum(lengths[last:])):
+            counts.append(pieces.counts)
+            for n, start, length, row in zip(
+                pieces.documents, pieces.starts, pieces.lengths, pieces.row_lengths, strict=True
+            ):
+                rows += [[]] * bool(row)
+                rows[-1].append(documents[first + n][start : start + length])
+    written, total = [token for row in rows for piece in row for token in piece], totals(RowCounts, counts)
+    assert all(piece for row in rows for piece in row) and total["rows"] == len(rows)
+    assert (len(set(written)) + total["dropped"], len(written) - len(set(written))) == (sum(lengths), total["overlap"])
     return rows
 
 
@@ -46,21 +53,30 @@ def packed(documents, segment_ends=None, **settings):
     ],
 )
 def test_the_worked_example(strategy, expected):
-    layout = pack(np.array([5, 2, 3]), Packing(strategy=strategy, sequence_length=4))
-    pieces = ["abc"[document] * length for document, length in zip(layout.documents, layout.lengths, strict=True)]
-    assert " ".join("".join(pieces[first:last]) for first, last in itertools.pairwise(layout.rows)) == expected
+    rows = packed(numbered([5, 2, 3]), strategy=strategy, sequence_length=4)
+    assert " ".join("".join("aaaaabbccc"[token] for piece in row for token in piece) for row in rows) == expected
 
 
-@given(LENGTHS, SIZES, st.integers(1, 9), st.sampled_from(["keep", "drop"]))
-def test_concat_and_chunk(lengths, size, stride, remainder):
+@given(
+    LENGTHS,
+    SIZES,
+    st.integers(1, 9),
+    st.sampled_from(["keep", "drop"]),
+    st.lists(st.integers(0, 25), max_size=4),
+    st.integers(1, 5),
+)
+def test_concat_and_chunk(lengths, size, stride, remainder, buckets, most_rows):
     documents, stride = numbered(lengths), min(stride, size)
 
     def kept(rows):
         return [row for row in rows if remainder == "keep" or sum(map(len, row)) == size]
 
-    assert packed(documents, sequence_length=size, remainder=remainder) == kept(plain.concat(documents, size))
-    windows = packed(documents, strategy="chunk", sequence_length=size, stride=stride, remainder=remainder)
-    assert windows == kept(plain.chunk(documents, size, stride))
+    with mock.patch.object(strategies, "MOST_ROWS", most_rows):
+        settings = {"buckets": buckets, "sequence_length": size, "remainder": remainder}
+        assert packed(documents, **settings) == kept(plain.concat(documents, size))
+        assert packed(documents, strategy="chunk", stride=stride, **settings) == kept(
+            plain.chunk(documents, size, stride)
+        )
 
 
 @given(LENGTHS, SIZES)
@@ -94,30 +110,25 @@ def test_sentences(shape, size):
     ],
 )
 def test_no_shard_is_empty_and_a_short_last_one_joins(row_bytes, size, bounds):
-    assert shard_bounds(np.array(row_bytes, np.int64), size) == bounds
+    for step in (1, 2, 100):
+        sections = [np.array(row_bytes[first : first + step]) // 2 for first in range(0, len(row_bytes), step)]
+        found = shard_bounds([(len(one), int(one.sum())) for one in sections], sections.__getitem__, size, 2)
+        assert found == [(row, sum(row_bytes[:row]) // 2) for row in bounds]
 
 
 def test_offsets_do_not_overflow():
     lengths = np.full(3, 2**30, np.int32)
     assert offsets(lengths)[-1] == 3 * 2**30
-    assert np.frombuffer(index_bytes(lengths, 4), "<i8", 3, 34 + 12).tolist() == [0, 2**32, 2**33]
 
 
-@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 1), st.booleans()), max_size=20))
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 1), st.integers(1, 5)), max_size=20))
 def test_copies_are_numbered_by_the_whole_hash(rows):
-    hashes, later = (
-        np.array([row[:2] for row in rows], np.uint64).reshape(-1, 2),
-        np.array([row[2] for row in rows], bool),
-    )
-    expected = [
-        sum(other[:2] == row[:2] and (other[2], m) < (row[2], n) for m, other in enumerate(rows))
-        for n, row in enumerate(rows)
-    ]
-    assert copy_numbers(hashes, later).tolist() == expected
+    table = np.array(rows, np.uint64).reshape(-1, 3)
+    expected = [sum(other[2] for other in rows[:n] if other[:2] == row[:2]) for n, row in enumerate(rows)]
+    assert copy_numbers(table[:, :2], table[:, 2]).tolist() == expected
 
 
 def test_copies_of_a_text_are_shuffled_apart():
     hashes = np.frombuffer(random.Random(0).randbytes(16 * 900) + b"same text's hash" * 100, np.uint64).reshape(-1, 2)
-    places = np.flatnonzero(shuffled(hashes, 0) >= 900)
+    places = np.flatnonzero(sorting_order(shuffle_keys(hashes[:, 0], copy_numbers(hashes), 0)) >= 900)
     assert places.min() < 100 and places.max() > 900
-    assert sorted(shuffled(hashes, 0)) == list(range(1000))

@@ -1,13 +1,18 @@
 """Published rows hold exactly the documents' ids."""
 
+import json
 import random
+import shutil
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
+from tokenize_pipeline import PipelineError
 from tokenize_pipeline.compute import workers
 from tokenize_pipeline.corpus import files
-from tokenize_pipeline.steps.packed_shards import regroup
+from tokenize_pipeline.packing import strategies
+from tokenize_pipeline.sharding import buckets, job, order, selection
 from tokenize_pipeline.store import gather
 from tokenize_pipeline_tests.lab import Lab, prose
 from tokenize_pipeline_tests.packing import plain
@@ -16,11 +21,13 @@ from tokenize_pipeline_tests.packing import plain
 @pytest.mark.parametrize("seed", range(60))
 def test_random_settings(lab, monkeypatch, seed):
     rng = random.Random(seed)
-    # Small limits take every path that a large corpus would: several parts, windows and regrouping passes.
+    # Small limits take every path that a large corpus would: several parts, buckets, levels and windows.
     monkeypatch.setattr(files, "PART_BYTES", rng.choice([700, 10**6]))
     monkeypatch.setattr(gather, "WINDOW_TOKENS", rng.choice([40, 300, 10**6]))
     monkeypatch.setattr(gather, "TOKENS_PER_CALL", rng.choice([2, 256]))
-    monkeypatch.setattr(regroup, "MOST_RUNS", 3)
+    monkeypatch.setattr(job, "BUCKET_COST", bucket_cost := rng.choice([300, 2000, 10**6]))
+    monkeypatch.setattr(buckets, "MOST_SLICES", rng.choice([3, 256]))
+    monkeypatch.setattr(strategies, "MOST_ROWS", rng.choice([7, 10**6]))
     size = rng.choice([1, 3, 16, 50])
     strategy = ["concat", "chunk", "best_fit", "sentences", "documents"][seed % 5]
     packing = {"strategy": strategy, "sequence_length": size, "remainder": rng.choice(["keep", "drop", "pad"])}
@@ -55,11 +62,15 @@ def test_random_settings(lab, monkeypatch, seed):
     for ids, lengths in zip(lab.rows(), lab.rows(column="seq_lengths"), strict=True):
         assert ids[sum(lengths) :] == [1] * (size - sum(lengths) if packing["remainder"] == "pad" else 0)
         rows.append([piece.tolist() for piece in np.split(np.array(ids), np.cumsum(lengths))[:-1]])
+    pieces = pq.read_table(lab.current() / "train/pieces.parquet").to_pylist()
+    found = [(one["row"], documents[one["document"]][one["start"] :][: one["length"]]) for one in pieces]
+    assert found == [(number, piece) for number, row in enumerate(rows) for piece in row]
     if strategy == "best_fit":
         fills = [
             fill for fill in plain.best_fit_fills(documents, size) if fill == size or packing["remainder"] != "drop"
         ]
-        assert sorted(sum(map(len, row)) for row in rows) == fills
+        assert sorted(sum(map(len, row)) for row in rows) == fills or bucket_cost < 10**6
+        assert all(sum(map(len, row)) <= size for row in rows)
         left = [piece for ids in documents for piece in plain.cut(ids, size)]
         for piece in (piece for row in rows for piece in row):
             left.remove(piece)
@@ -72,6 +83,54 @@ def test_random_settings(lab, monkeypatch, seed):
         "documents": [[ids] for ids in documents],
     }[strategy]
     assert rows == [row for row in expected if packing["remainder"] != "drop" or sum(map(len, row)) >= size]
+
+
+@pytest.mark.parametrize("deduplicate", [False, True])
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_the_order_and_the_duplicates_do_not_depend_on_the_buckets(lab, monkeypatch, deduplicate, shuffle):
+    rng, texts = random.Random(0), prose(60, words=6)
+    for name in ("train-0", "train-1", "train-2", "test", "validation"):
+        lab.write(f"raw/en/{name}.jsonl", rng.choices(texts[: 60 if "train" in name else 12], k=70))
+    lab.set(sources=[{"path": "raw/{language}/{split}*"}], packing={"deduplicate": deduplicate, "shuffle": shuffle})
+    lab.set(output={"formats": ["megatron", "nanotron", "llmc", "fairseq"], "shard_size": "700B"}).build()
+    whole = lab.published_bytes(), lab.table(), lab.manifest()["counts"], lab.manifest()["batches"]
+    monkeypatch.setattr(job, "BUCKET_COST", 250)
+    monkeypatch.setattr(buckets, "MOST_SLICES", 4)
+    lab.build(force="packed_shards")
+    assert (lab.table(), lab.manifest()["counts"], lab.manifest()["batches"]) == whole[1:]
+    assert all(data == whole[0][name] for name, data in lab.published_bytes().items() if "shard_" in name)
+    assert bool(whole[2]["duplicates"]) == deduplicate and not list(lab.root.glob(".tokenize/scratch/*"))
+
+
+def test_many_copies_of_one_text_make_no_large_bucket(lab, monkeypatch):
+    sizes, count, save = [], selection.copy_numbers, order._save
+    monkeypatch.setattr(job, "BUCKET_COST", 3500)
+    monkeypatch.setattr(
+        selection, "copy_numbers", lambda hashes, *rest: sizes.append(len(hashes)) or count(hashes, *rest)
+    )
+    monkeypatch.setattr(order, "_save", lambda *given: sizes.append(len(given[1]["key"])) or save(*given))
+    lab.write("raw/en/a.jsonl", ["a"] * 5000)
+    assert lab.build().languages["en"]["documents"] == 5000
+    assert max(sizes) < 200
+
+
+def test_rejected_records_stream_to_their_file_and_take_little_cache(lab, monkeypatch):
+    monkeypatch.setattr(files, "PART_BYTES", 50_000)
+    lab.write("raw/en/a.jsonl", '"good"\n' + "{broken\n" * 25_000)
+    lab.set(on_bad_record="skip").build()
+    listed = [json.loads(line) for line in (lab.current() / "rejected.jsonl").read_text().splitlines()]
+    assert [line["line"] for line in listed] == list(range(2, 25_002))
+    assert sum(part.stat().st_size for part in lab.root.glob(".tokenize/parts/*/*")) < 200_000
+
+
+def test_a_run_whose_estimate_does_not_fit_is_refused_before_it_starts(lab, monkeypatch):
+    lab.write("raw/en/a.jsonl", prose(200))
+    usage = shutil.disk_usage(lab.root)._replace(free=20_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    with pytest.raises(PipelineError, match=r"not enough room .* needs about \d+\.\d kB, and 20.0 kB is free"):
+        lab.build()
+    assert not list(lab.root.glob(".tokenize/parts"))
+    assert lab.set(compute={"check_disk": False}).build().work["languages_packed"] == 1
 
 
 def arrays(lab, *documents):

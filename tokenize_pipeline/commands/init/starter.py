@@ -35,6 +35,7 @@ tokenizer:
 packing:
   sequence_length: 2048
   strategy: concat           # or chunk, best_fit, sentences, documents
+  append: false              # true: new files become new shards, and the old ones are shared
 
 output:
   path: {output}

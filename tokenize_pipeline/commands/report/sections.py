@@ -1,6 +1,7 @@
 """What the report says of each language. It builds no step beyond the tokenizer, and publishes nothing."""
 
 import functools
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +14,10 @@ from tokenize_pipeline.commands.report.sizes import check_sizes, train_sizes
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.config.tokenizer import Tokenizer as TokenizerSettings
 from tokenize_pipeline.corpus.sampling import Rules, drawn_set
-from tokenize_pipeline.formats.tables import DOCUMENTS, read_numbers
+from tokenize_pipeline.formats.tables import number_chunks
 from tokenize_pipeline.names import RAW_CORPUS, SAMPLED_CORPUS, TRAINED_TOKENIZER
 from tokenize_pipeline.progress import Progress
+from tokenize_pipeline.publishing.manifest import DOCUMENTS
 from tokenize_pipeline.publishing.snapshots import DataSet
 from tokenize_pipeline.steps.graph import Graph, open_graph
 from tokenize_pipeline.steps.metrics import metrics
@@ -115,15 +117,19 @@ def _output(published: DataSet, language: str, identity: str) -> Output | None:
     if manifest is None or manifest.tokenizer.identity != identity:
         return None
     version = published.folder(language)
-    lengths = np.concatenate([read_numbers(version / split / DOCUMENTS, "length")[0] for split in manifest.splits])
-    counts = np.bincount(np.log2(np.maximum(lengths, 1)).astype(np.int64)).tolist()
+    tally: Counter[int] = Counter()  # A table of the distinct lengths stays small, whatever the corpus.
+    for split in manifest.splits:
+        for [chunk] in number_chunks(version / split / DOCUMENTS, "length"):
+            tally.update(dict(zip(*(found.tolist() for found in np.unique(chunk, return_counts=True)), strict=True)))
+    lengths, uses = np.array(sorted(tally.items())).T
+    counts = np.bincount(np.log2(np.maximum(lengths, 1)).astype(np.int64), uses).astype(np.int64).tolist()
     first = next(power for power, count in enumerate(counts) if count)
     sequence_length = manifest.packing["sequence_length"]
     return Output(
         metrics(manifest.counts),
         [(2**power, count) for power, count in enumerate(counts) if power >= first],
-        int(np.median(lengths)),
-        int(lengths.max()),
+        int(lengths[np.cumsum(uses).searchsorted(uses.sum() / 2)]),
+        int(lengths[-1]),
         sequence_length,
-        float((lengths > sequence_length).mean()),
+        float(uses[lengths > sequence_length].sum() / uses.sum()),
     )

@@ -106,6 +106,8 @@ def _member(run: Run, version: Version) -> Member:
     raw = version.documents.raw
     return dataclasses.replace(
         Member.of(version.manifest),
+        raw_key=raw.key,
+        documents_key=version.documents.key,
         config=config_name(run.config, run.published.root),
         sources=describe_sources(run.config, raw.files),
         input_bytes=raw.bytes,
@@ -147,5 +149,5 @@ def _may_leak(run: Run, language: str, member: Member, held_out: frozenset[str])
     manifest = run.published.versions(language).manifest(member.version)
     if manifest is None:
         return True
-    parts = read_manifest(PartList, run.project.manifest("lists", manifest.keys.tokenized_documents))
+    parts = read_manifest(PartList, run.project.manifest("lists", member.documents_key))
     return parts is None or find_copies(run, parts, held_out) != manifest.keys.held_out_copies

@@ -18,7 +18,7 @@ from tokenize_pipeline.steps.tokenized_documents.parts import read_repairing
 from tokenize_pipeline.store.hash_sets import contains
 from tokenize_pipeline.store.keys import checksum
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import read_index
+from tokenize_pipeline.store.parts import document_chunks, read_checked
 
 # About what searching one part's table costs, in bytes of text to encode.
 _PART_COST = 1 << 16
@@ -57,10 +57,14 @@ def _search_parts(task: _Search) -> list[np.ndarray | None]:
     def search(place: Location, split: str | None) -> np.ndarray | None:
         if split not in (None, TRAIN):
             return np.zeros(0, "<u8")
-        if (index := read_index(place, check_ids=False)) is None:
+        if (summary := read_checked(place, check_ids=False)) is None:
             return None
-        hashes = index.documents["hash"]
-        return np.unique(hashes[contains(task.held_out, hashes) & ~is_held_out(hashes, split, task.splits), 0])
+        found = [np.zeros(0, "<u8")]
+        for hashes in (table["hash"] for table in document_chunks(place, summary)):
+            found.append(
+                np.unique(hashes[contains(task.held_out, hashes) & ~is_held_out(hashes, split, task.splits), 0])
+            )
+        return np.concatenate(found)
 
     return [search(*part) for part in task.parts]
 

@@ -1,33 +1,34 @@
 """Building one version of one language."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
-
-import numpy as np
-import orjson
 
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.names import TRAIN
-from tokenize_pipeline.packing.order import copy_numbers, shuffled
-from tokenize_pipeline.publishing.manifest import REJECTED, SOURCES, Frame, Keys, SourceDigests, VersionManifest
+from tokenize_pipeline.publishing.manifest import REJECTED, SOURCES, Batch, Keys, SourceDigests, VersionManifest
 from tokenize_pipeline.publishing.versions import version_name
-from tokenize_pipeline.quantities import counted
+from tokenize_pipeline.quantities import counted, human_bytes
+from tokenize_pipeline.sharding.order import split_runs
+from tokenize_pipeline.sharding.provenance import write_rejected
+from tokenize_pipeline.sharding.version import VersionWriter, shared_names
+from tokenize_pipeline.steps.causes import FileChange
 from tokenize_pipeline.steps.checks import enforce
 from tokenize_pipeline.steps.packed_shards.checks import VERSION_CHECKS
-from tokenize_pipeline.steps.packed_shards.index import load_index
-from tokenize_pipeline.steps.packed_shards.split import SplitWriter
-from tokenize_pipeline.steps.packed_shards.version import Version, document_eos
-from tokenize_pipeline.steps.raw_corpus.held_out import union_key
+from tokenize_pipeline.steps.packed_shards.sources import Inputs, inputs_by_name, make_frame, select_documents, survey
+from tokenize_pipeline.steps.packed_shards.version import Version, appendable, layout_key
+from tokenize_pipeline.steps.raw_corpus.held_out import ensure_union
 from tokenize_pipeline.steps.run import Run
-from tokenize_pipeline.steps.trained_tokenizer.fit import adds_bos
-from tokenize_pipeline.steps.trained_tokenizer.step import ReadyTokenizer
-from tokenize_pipeline.store.counts import RowCounts, VersionCounts, totals
-from tokenize_pipeline.store.hash_sets import contains
+from tokenize_pipeline.store.counts import VersionCounts, totals
+from tokenize_pipeline.store.keys import hash_value
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.manifests import dump_manifest
+from tokenize_pipeline.store.manifests import damaged_files, dump_manifest
 from tokenize_pipeline.store.parts import id_type
+from tokenize_pipeline.store.sink import FileFacts
 from tokenize_pipeline.store.tokenizer_folders import share_folder
-from tokenize_pipeline.tokenizer.reference import open_reference
+
+# `append` is suggested when a language of this size is packed again for new files of at most this share.
+LARGE_BYTES, _SMALL_SHARE = 10**7, 0.2
 
 
 def build_version(run: Run, version: Version, advance: Callable[[float], None]) -> VersionManifest:
@@ -42,79 +43,124 @@ def build_version(run: Run, version: Version, advance: Callable[[float], None]) 
         raise
     for text in _notes(run.config, manifest):
         run.journal.note(text)
+    _suggest_append(run, version, manifest)
     return manifest
 
 
 def _write(run: Run, version: Version, staging: Location, advance: Callable[[float], None]) -> VersionManifest:
-    config, documents = run.config, version.documents
-    info, read, index = documents.tokenizer.info, documents.counts, load_index(run, documents)
-    frame, kind = _frame(config, documents.tokenizer), id_type(info.largest_id)
-    kept = np.ones(len(index.splits), bool)
-    if version.copies:
-        kept = (index.splits > 0) | ~contains(run.project.held_out_file(union_key(version.held_out)), index.hashes)
-    copies = int((~kept).sum())
-    if config.packing.deduplicate:
-        kept &= copy_numbers(index.hashes, later=index.splits == 0) == 0
-    framed = int((kept & ~index.part_is_framed[index.bodies.files]).sum())
-    tokens = read.tokens - int(index.bodies.lengths[~kept].sum()) + framed * (len(frame.before) + len(frame.after))
-    bytes_per_token = read.bytes / max(1, tokens) / len(config.output.formats)
-    shared = run.published.tokenizers / info.key
-    files = {f"tokenizer/{name}": facts for name, facts in share_folder(shared, info, staging / "tokenizer").items()}
-    splits = {}
-    for number, name in enumerate(index.split_names):
-        order = np.flatnonzero(kept & (index.splits == number))
-        if not len(order):
-            continue
-        if config.packing.shuffle:
-            order = order[shuffled(index.hashes[order], config.packing.seed)]
-        pad_id = info.role_ids.get("pad_token")
-        writer = SplitWriter(
-            run, index, order, frame, pad_id, kind, staging / name, shared, lambda n: advance(n * bytes_per_token)
-        )
-        splits[name] = writer.write()
-        files |= {f"{name}/{file}": facts for file, facts in writer.files.items()}
-    files[SOURCES] = (staging / SOURCES).write(dump_manifest(SourceDigests(documents.raw.digests)), durable=True)
-    if index.rejected:
-        lines = b"".join(orjson.dumps(line) + b"\n" for line in index.rejected)
-        files[REJECTED] = (staging / REJECTED).write(lines, durable=True)
-    counts = VersionCounts(
-        records=read.records,
-        documents=sum(split.documents for split in splits.values()),
-        empty=read.empty,
-        rejected=len(index.rejected),
-        bytes=read.bytes,
-        tokens=tokens,
-        text_tokens=read.tokens,
-        duplicates=int((~kept).sum()) - copies,
-        held_out_copies=copies,
-        **totals(RowCounts, list(splits.values())),
-    )
+    config, used, info = run.config, version.used, version.used.tokenizer.info
+    shared, layout, inputs = run.published.tokenizers / info.key, layout_key(run, used), inputs_by_name(used)
+    writer = VersionWriter(run.workers, staging, config.output, shared, config.packing.append)
+    writer.files |= {
+        f"tokenizer/{name}": file for name, file in share_folder(shared, info, staging / "tokenizer").items()
+    }
+    packer = _BatchPacker(run, version, writer, layout, advance)
+    for names in version.batches:
+        packer.add([inputs[name] for name in names])
+    writer.finish(id_type(info.largest_id))
+    writer.write(SOURCES, dump_manifest(SourceDigests(used.raw.digests)))
+    if used.counts.rejected:
+        writer.files[REJECTED] = _write_rejected(run, list(inputs.values()), staging / REJECTED)
     return VersionManifest(
-        language=documents.raw.language,
+        language=used.raw.language,
         version=version_name(version.key),
         key=version.key,
-        keys=Keys(documents.raw.key, info.key, documents.key, version.copies),
-        engine=documents.encoder.engine,
+        keys=Keys(used.raw.key, info.key, used.key, version.copies, layout),
+        engine=used.encoder.engine,
         formats=list(config.output.formats),
-        id_type=kind.name,
+        id_type=id_type(info.largest_id).name,
         tokenizer=info.facts,
-        tokenizer_origin=dataclasses.replace(documents.tokenizer.kept, request_id=None, replaces=None),
+        tokenizer_origin=dataclasses.replace(used.tokenizer.kept, request_id=None, replaces=None),
         settings=run.settings,
-        frame=frame,
-        counts=counts,
-        splits=splits,
-        files=files,
+        frame=make_frame(config, used.tokenizer),
+        # The records come from the step before, so that the check notices a batch that was lost.
+        counts=VersionCounts(
+            **totals(VersionCounts, [one.counts for one in packer.batches]) | {"records": used.counts.records}
+        ),
+        splits=writer.splits,
+        files=writer.files,
+        batches=packer.batches,
     )
 
 
-def _frame(config: Config, tokenizer: ReadyTokenizer) -> Frame:
-    info, eos = tokenizer.info, document_eos(config, tokenizer)
-    after = [eos[1]] if eos else []
-    if config.packing.suffix:
-        reference = open_reference((tokenizer.folder / "tokenizer.json").read(), config.tokenizer.parse_special_tokens)
-        after += reference.encode(config.packing.suffix, add_special_tokens=False).ids
-    end_of_text = eos[0] if eos and eos[0] != info.roles["eos_token"] else None
-    return Frame([info.role_ids["bos_token"]] if adds_bos(config, info) else [], after, end_of_text)
+class _BatchPacker:
+    """Shares each batch that the published version has, with the same documents dropped, and packs the others."""
+
+    def __init__(
+        self, run: Run, version: Version, writer: VersionWriter, layout: str, advance: Callable[[float], None]
+    ) -> None:
+        self._run, self._version, self._writer, self._layout, self._advance = run, version, writer, layout, advance
+        self._held_out = ensure_union(run, version.held_out) if version.copies else None
+        self._old = appendable(run, version.used)
+        self._earlier: Inputs = []
+        self.batches: list[Batch] = []
+        if self._old:
+            self._source = run.published.folder(self._old.language)
+            self._faults = damaged_files(self._source, self._old.files, read_all=False)
+            self._splits = {split: self._old.batches_of(split) for split in self._old.splits}
+
+    def add(self, inputs: Inputs) -> None:
+        run, number, deduplicates = self._run, len(self.batches), self._run.config.packing.deduplicate
+        key = hash_value(
+            [self._layout, [(file.name, file.split, [one.key for one in parts]) for file, parts in inputs]]
+        )
+        context = hash_value([self._version.copies, [one.key for one in self.batches] if deduplicates else None])
+        names = [file.name for file, _ in inputs] if len(self._version.batches) > 1 else []
+        old_number, old = self._find(key)
+        with run.project.scratch() as scratch:
+            if old is None or old.context != context:
+                selected = select_documents(
+                    run, self._version.used.tokenizer, inputs, self._earlier, self._held_out, scratch
+                )
+                dropped = f"{selected.selection.dropped.digest:016x}"
+                old = old if old and old.dropped == dropped else None
+            if old and self._old:
+                share = functools.partial(self._writer.share, number, source=self._source, manifest=self._old)
+                splits = {split: share(split, old=self._splits[split][old_number]) for split in old.splits}
+                dropped, counts = old.dropped, old.counts
+                self._advance(counts.bytes)
+            else:
+                job, formats = selected.job, len(run.config.output.formats)
+                bytes_per_token = selected.read.bytes / max(1, selected.counts([], 0).tokens) / formats
+                splits = {
+                    split: self._writer.pack(number, split, job, runs, lambda n: self._advance(n * bytes_per_token))
+                    for position, split in enumerate(job.split_names)
+                    if (runs := split_runs(selected.selection, position))
+                }
+                counts = selected.counts(list(splits.values()), sum(split.documents for split in splits.values()))
+        self.batches.append(Batch(key, context, dropped, names, counts, splits))
+        self._earlier += inputs if deduplicates else []
+
+    def _find(self, key: str) -> tuple[int, Batch | None]:
+        """The published batch of the same files, if none of its own is missing or cut short."""
+        for number, batch in enumerate(self._old.batches) if self._old else ():
+            if batch.key == key and self._old:
+                own = [(split, self._splits[split][number]) for split in batch.splits]
+                files = [name for split, one in own for name in shared_names(self._old, split, one, one.names)[0]]
+                return number, batch if self._faults.keys().isdisjoint(files) else None
+        return 0, None
+
+
+def _write_rejected(run: Run, inputs: Inputs, target: Location) -> FileFacts:
+    surveys, found = iter(survey(run, [planned for _, parts in inputs for planned in parts], check_ids=False)), []
+    for file, parts in inputs:
+        lines = 0
+        for planned, (summary, _) in zip(parts, surveys, strict=False):
+            found += [(run.project.part(planned.key), file, lines)] * bool(summary.rejected)
+            lines += summary.lines
+    return run.workers.all(write_rejected, [(found, target)], 0)[0]
+
+
+def _suggest_append(run: Run, version: Version, manifest: VersionManifest) -> None:
+    before, changes = run.published.manifest(manifest.language), version.documents.changes
+    only_added = changes and all(isinstance(one, FileChange) and one.how == "was added" for one in changes)
+    if before and only_added and before.keys.layout == manifest.keys.layout and not run.config.packing.append:
+        size, added = manifest.counts.bytes, manifest.counts.bytes - before.counts.bytes
+        if size >= LARGE_BYTES and added <= _SMALL_SHARE * size:
+            run.journal.note(
+                f"{manifest.language}: all {human_bytes(size)} were packed again for {human_bytes(added)} of new text. "
+                "With `packing.append: true`, only new files are packed, and the old shards are shared."
+            )
 
 
 def _notes(config: Config, manifest: VersionManifest) -> list[str]:

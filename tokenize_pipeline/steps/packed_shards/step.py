@@ -11,13 +11,13 @@ from tokenize_pipeline.publishing.versions import version_name
 from tokenize_pipeline.steps.causes import Causes, FileChange, Reason
 from tokenize_pipeline.steps.outcomes import Outcome, Outcomes, for_each
 from tokenize_pipeline.steps.packed_shards.commit import commit, held_out_sets, prepare_output
-from tokenize_pipeline.steps.packed_shards.version import Version, version_key
+from tokenize_pipeline.steps.packed_shards.version import Version, plan_batches, used_documents, version_key
 from tokenize_pipeline.steps.raw_corpus.held_out import union_key
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.steps.tokenized_documents.documents import Documents
 from tokenize_pipeline.store.manifests import damaged_files
 
-# While one language's index is being sorted, the workers write another's shards.
+# While one language waits for its last shard, the workers start on another.
 _LANGUAGES_AT_ONCE = 4
 
 
@@ -59,10 +59,10 @@ def _known_copies(run: Run, documents: Documents, held_out: frozenset[str]) -> s
     language = documents.raw.language
     if not held_out:
         return ""
-    published = run.published.manifest(language)
-    if published and not run.force and published.keys.tokenized_documents == documents.key:
+    published, member = run.published.manifest(language), run.published.snapshot.languages.get(language)
+    if published and member and not run.force and member.documents_key == documents.key:
         same_splits = published.settings[PACKED_SHARDS]["splits"] == run.config.splits
-        if same_splits and run.published.snapshot.languages[language].searched_for == union_key(held_out):
+        if same_splits and member.searched_for == union_key(held_out):
             return published.keys.held_out_copies
     if documents.manifest is None:
         return None
@@ -72,9 +72,12 @@ def _known_copies(run: Run, documents: Documents, held_out: frozenset[str]) -> s
 
 
 def _plan(run: Run, documents: Documents, held_out: frozenset[str], copies: str) -> Outcome[Version]:
-    language, key = documents.raw.language, version_key(run, documents, copies)
+    language, used = documents.raw.language, used_documents(run, documents)
+    batches = plan_batches(run, used)
+    key = version_key(run, used, batches, copies)
     versions, name = run.published.versions(language), version_name(key)
-    version = Version(key, documents, held_out, copies, None if run.force else versions.whole_manifest(name))
+    manifest = None if run.force else versions.whole_manifest(name)
+    version = Version(key, documents, used, batches, held_out, copies, manifest)
     member = run.published.snapshot.languages.get(language)
     if run.force:
         return Outcome(version, (Reason.FORCED,))

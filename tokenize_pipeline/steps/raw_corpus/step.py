@@ -5,6 +5,7 @@ import functools
 from collections import Counter
 from dataclasses import dataclass
 
+from tokenize_pipeline.config import Config
 from tokenize_pipeline.corpus.files import SourceFile
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.names import RAW_CORPUS, SAMPLED_CORPUS
@@ -60,12 +61,7 @@ def plan(run: Run, languages: list[str]) -> Outcomes[RawCorpus]:
         if isinstance(error := held_out.get(language), PipelineError):
             raise error
         names = _file_names(files)
-        described = [
-            (name, file.digest, file.split, file.options.key, None if file.language else language)
-            for name, file in zip(names, files, strict=True)
-        ]
-        key = make_key(RAW_CORPUS, files=described, on_bad_record=config.on_bad_record)
-        raw = RawCorpus(language, key, files, names, held_out_keys)
+        raw = RawCorpus(language, raw_key(config, language, files, names), files, names, held_out_keys)
         raw = dataclasses.replace(raw, changes=_changes(run, raw))
         # It is only a listing, but when it is asked for alone, Dagster learns of changed files from it.
         alone = (raw.changes or (Reason.ASKED_FOR,)) if request.steps == (RAW_CORPUS,) else ()
@@ -84,6 +80,14 @@ def build(run: Run, planned: Outcomes[RawCorpus]) -> Outcomes[RawCorpus]:
     }
 
 
+def raw_key(config: Config, language: str, files: list[SourceFile], names: list[str]) -> str:
+    described = [
+        (name, file.digest, file.split, file.options.key, None if file.language else language)
+        for name, file in zip(names, files, strict=True)
+    ]
+    return make_key(RAW_CORPUS, files=described, on_bad_record=config.on_bad_record)
+
+
 def _file_names(files: list[SourceFile]) -> list[str]:
     """Only a name that two sources share says which source it is in."""
     uses = Counter(file.name for file in files)
@@ -94,7 +98,7 @@ def _changes(run: Run, raw: RawCorpus) -> Causes:
     manifest = run.published.manifest(raw.language)
     if manifest is None:
         return () if raw.language in run.published.snapshot.languages else (Reason.FIRST_BUILD,)
-    if manifest.keys.raw_corpus == raw.key:
+    if run.published.snapshot.languages[raw.language].raw_key == raw.key:
         return ()
     listed = read_manifest(SourceDigests, run.published.folder(raw.language) / SOURCES)
     files = file_changes(listed.files, raw.digests) if listed else ()

@@ -1,16 +1,17 @@
 """One language's encoded documents: the parts that hold them, and what is known of them all."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tokenize_pipeline.corpus.files import Part
+from tokenize_pipeline.names import TOKENIZED_DOCUMENTS
 from tokenize_pipeline.steps.causes import Causes
 from tokenize_pipeline.steps.project import PartList
 from tokenize_pipeline.steps.raw_corpus.step import RawCorpus
 from tokenize_pipeline.steps.trained_tokenizer.step import ReadyTokenizer
 from tokenize_pipeline.store.counts import ReadCounts
-from tokenize_pipeline.store.keys import make_key
+from tokenize_pipeline.store.keys import STAGE_VERSIONS, make_key
 from tokenize_pipeline.store.location import Location
 
 
@@ -63,6 +64,7 @@ class DocumentsManifest:
     largest_id: int
     largest_valid_id: int
     inspection: Inspection
+    unused_files: list[int] = field(default_factory=list)  # By number: those with no record in this language.
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,11 @@ class Documents:
     @property
     def part_list(self) -> PartList:
         return PartList([one.key for one in self.parts], [one.part.file.split for one in self.parts])
+
+
+def documents_key(raw_key: str, encoder: EncoderSpec) -> str:
+    parts = {"part_version": STAGE_VERSIONS["part"]} if STAGE_VERSIONS["part"] > 1 else {}
+    return make_key(TOKENIZED_DOCUMENTS, raw=raw_key, tokenizer=encoder.key, **parts)
 
 
 def ids_within_vocabulary(manifest: DocumentsManifest) -> str | None:

@@ -51,6 +51,7 @@ def tokenize(run: Run, stale: Outcomes[Documents]) -> Outcomes[Documents] | None
         if error := read[language].error:
             raise error
         found, summaries = documents[language], [result.summary for _, result in read[language].known]
+        used = {planned.file_number for planned, result in read[language].known if result.summary.records}
         manifest = DocumentsManifest(
             found.key,
             found.encoder.engine,
@@ -59,6 +60,7 @@ def tokenize(run: Run, stale: Outcomes[Documents]) -> Outcomes[Documents] | None
             max(summary.largest_id for summary in summaries),
             found.encoder.largest_id,
             inspections[language],
+            sorted(set(range(len(found.raw.files))) - used),
         )
         enforce(DOCUMENTS_CHECKS, manifest)
         write_manifest(project.manifest("documents", found.key), manifest)

@@ -5,10 +5,15 @@ from tokenize_pipeline.steps.causes import Causes, Reason
 from tokenize_pipeline.steps.outcomes import Outcome, Outcomes, for_each
 from tokenize_pipeline.steps.raw_corpus.step import RawCorpus
 from tokenize_pipeline.steps.run import Run
-from tokenize_pipeline.steps.tokenized_documents.documents import Distrust, Documents, DocumentsManifest, EncoderSpec
+from tokenize_pipeline.steps.tokenized_documents.documents import (
+    Distrust,
+    Documents,
+    DocumentsManifest,
+    EncoderSpec,
+    documents_key,
+)
 from tokenize_pipeline.steps.trained_tokenizer.fit import check_fit
 from tokenize_pipeline.steps.trained_tokenizer.step import ReadyTokenizer
-from tokenize_pipeline.store.keys import STAGE_VERSIONS, make_key
 from tokenize_pipeline.store.manifests import read_manifest
 
 
@@ -44,8 +49,7 @@ def _plan(run: Run, raw: RawCorpus, tokenizer: ReadyTokenizer | None) -> Outcome
     engine, reason = (REFERENCE_ENGINE, distrust.reason) if distrust else info.engines[parse]
     file, checksum = tokenizer.folder / "tokenizer.json", info.files["tokenizer.json"].xxh3_128
     encoder = EncoderSpec(file, checksum, info.identity, engine, parse, info.largest_id)
-    parts = {"part_version": STAGE_VERSIONS["part"]} if STAGE_VERSIONS["part"] > 1 else {}
-    key = make_key(TOKENIZED_DOCUMENTS, raw=raw.key, tokenizer=encoder.key, **parts)
+    key = documents_key(raw.key, encoder)
     manifest = None if run.force else read_manifest(DocumentsManifest, run.project.manifest("documents", key))
     causes = () if manifest else (Reason.FORCED,) if run.force else changes or (Reason.NOT_CACHED,)
     return Outcome(Documents(key, raw, tokenizer, encoder, reason, changes, manifest), causes)

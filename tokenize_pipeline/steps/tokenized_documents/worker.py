@@ -13,11 +13,12 @@ from tokenize_pipeline.corpus.files import Part
 from tokenize_pipeline.steps.tokenized_documents.documents import EncoderSpec
 from tokenize_pipeline.steps.tokenized_documents.encoders import open_encoders
 from tokenize_pipeline.store.arrays import group_sums
-from tokenize_pipeline.store.keys import checksum
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import DOCUMENT, PartSummary, id_type, read_summary, write_summary
+from tokenize_pipeline.store.parts import DOCUMENT, PartSummary, PartTables, id_type, read_summary, write_summary
 from tokenize_pipeline.store.sink import Sink
 from tokenize_pipeline.tokenizer.encode import ALWAYS_ENCODED_BYTES, Encoder
+
+_TABLES_BYTES = 16 << 20  # Kept in memory, for all the parts of one reading.
 
 
 class Target(NamedTuple):
@@ -55,7 +56,13 @@ def encode_job(job: Job, skip_bad: bool, force: bool) -> list[PartResult]:
 
 def _build(part: Part, targets: list[Target], skip_bad: bool) -> list[PartSummary]:
     encoders = open_encoders({target.encoder for target in targets})
-    reader = PartReader(part, skip_bad)
+    tables = {target.language: PartTables(_TABLES_BYTES // len(targets)) for target in targets}
+
+    def reject(language: int, record: int, reason: str) -> None:
+        if language in tables:
+            tables[language].reject(record, reason)
+
+    reader = PartReader(part, skip_bad, on_reject=reject)
     if part.file.options.traits.holds_ids:
         reader.valid_ids = encoders[targets[0].encoder].valid_ids
     else:
@@ -64,7 +71,13 @@ def _build(part: Part, targets: list[Target], skip_bad: bool) -> list[PartSummar
         reader.check_above = ALWAYS_ENCODED_BYTES
     with contextlib.ExitStack() as stack:
         writers = [
-            _PartWriter(part, target, encoders[target.encoder], stack.enter_context(target.place.create()))
+            _PartWriter(
+                part,
+                target,
+                encoders[target.encoder],
+                tables[target.language],
+                stack.enter_context(target.place.create()),
+            )
             for target in targets
         ]
         for documents in reader:
@@ -84,12 +97,11 @@ def _lines(text: str) -> list[str]:
 
 
 class _PartWriter:
-    def __init__(self, part: Part, target: Target, encoder: Encoder, sink: Sink) -> None:
+    def __init__(self, part: Part, target: Target, encoder: Encoder, tables: PartTables, sink: Sink) -> None:
         self._options, self._language = part.file.options, target.language
-        self._encoder, self._sink = encoder, sink
+        self._encoder, self._tables, self._sink = encoder, tables, sink
         self._id_type = id_type(target.encoder.largest_id)
-        self._documents, self._segment_lengths = bytearray(), bytearray()
-        self._bytes = self._largest_id = 0
+        self._documents = self._bytes = self._largest_id = 0
 
     def add(self, documents: Documents) -> None:
         mine = np.flatnonzero(documents.languages == self._language)
@@ -106,34 +118,35 @@ class _PartWriter:
             lengths = self._encoder.encode_in_steps([line for document in lines for line in document], self._write_ids)
             table["segments"] = list(map(len, lines))
             table["length"] = group_sums(lengths, table["segments"])
-            self._segment_lengths += lengths.astype("<u4").tobytes()
+            self._tables.segments.write(lengths.astype("<u4").tobytes())
         else:
             table["length"] = self._encoder.encode_in_steps(texts, self._write_ids)
         self._bytes += int(documents.sizes[mine].sum())
-        self._documents += table.tobytes()
+        self._documents += len(table)
+        self._tables.documents.write(table.tobytes())
 
     def _write_ids(self, ids: np.ndarray) -> None:
         self._largest_id = max(self._largest_id, int(ids.max(initial=0)))
         self._sink.write(ids.astype(self._id_type, copy=False).data)
 
     def finish(self, reader: PartReader) -> PartSummary:
-        rejected = [(record, reason) for language, record, reason in reader.rejected if language == self._language]
-        id_bytes, tables = self._sink.size, self._documents + self._segment_lengths
-        self._sink.write(tables)
+        id_bytes = self._sink.size
+        tables_checksum, rejected_bytes = self._tables.append_to(self._sink)
         summary = PartSummary(
             records=int(reader.records[self._language]),
-            documents=len(self._documents) // DOCUMENT.itemsize,
+            documents=self._documents,
             empty=int(reader.empty[self._language]),
-            rejected=len(rejected),
+            rejected=self._tables.rejected,
             bytes=self._bytes,
             tokens=id_bytes // self._id_type.itemsize,
             largest_id=self._largest_id,
             lines=reader.lines,
             notes=reader.notes,
-            rejected_records=rejected,
+            rejected_records=self._tables.first_rejected,
             id_bytes=id_bytes,
             body=self._sink.facts,
-            tables_checksum=checksum(memoryview(tables)),
+            tables_checksum=tables_checksum,
+            rejected_bytes=rejected_bytes,
         )
         write_summary(self._sink, summary)
         return summary

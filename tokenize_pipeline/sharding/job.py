@@ -1,0 +1,72 @@
+"""What is to be packed, and how."""
+
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from tokenize_pipeline.config.models import Packing
+from tokenize_pipeline.publishing.manifest import Frame
+from tokenize_pipeline.store.location import Location
+
+# A group or bucket costs at most about this much. A token costs one, and a document as much as its columns take.
+BUCKET_COST = 1 << 23
+DOCUMENT_COST = 32
+
+
+class InputFile(NamedTuple):
+    name: str
+    unit: str  # What its record numbers count.
+    split: str | None  # None where each document's hash decides.
+    is_framed: bool  # Token arrays have their BOS and EOS already.
+
+
+class InputPart(NamedTuple):
+    path: str  # Below the cache.
+    file: int
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """It is as long as the list of files, so it goes to the workers through a file and not with each task."""
+
+    files: list[InputFile]
+    parts: list[InputPart]  # Those of one file are together, and in order.
+
+
+@dataclass(frozen=True)
+class Job:
+    cache: Location
+    scratch: Location
+    id_type: np.dtype
+    frame: Frame
+    pad_id: int | None
+    packing: Packing
+    splits: dict[str, float]
+    split_names: list[str]  # Train, then those of `splits`, then those that only files name.
+    held_out: Location | None  # The set of texts to keep out of training.
+
+    @property
+    def catalog(self) -> Catalog:
+        return _read_catalog(self.scratch / "catalog")
+
+    def save_catalog(self, catalog: Catalog) -> None:
+        (self.scratch / "catalog").write(msgspec.msgpack.encode(catalog))
+
+    def part(self, number: int) -> Location:
+        return self.cache / self.catalog.parts[number].path
+
+    @property
+    def frame_tokens(self) -> int:
+        return len(self.frame.before) + len(self.frame.after)
+
+
+def cost(documents: int, tokens: int) -> int:
+    return tokens + DOCUMENT_COST * documents
+
+
+@functools.lru_cache(maxsize=4)
+def _read_catalog(place: Location) -> Catalog:
+    return msgspec.msgpack.decode(place.read(), type=Catalog)

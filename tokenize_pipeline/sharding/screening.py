@@ -1,0 +1,89 @@
+"""Reading a group's documents from their parts, and dropping those that each alone can tell are not wanted."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tokenize_pipeline.corpus.splits import assign_splits, scramble
+from tokenize_pipeline.sharding import columns as cols
+from tokenize_pipeline.sharding.columns import EXTRAS, SEGMENTS, Columns
+from tokenize_pipeline.sharding.job import Job
+from tokenize_pipeline.sharding.survey import Group
+from tokenize_pipeline.store.arrays import lists_to_arrow, offsets
+from tokenize_pipeline.store.hash_sets import contains
+from tokenize_pipeline.store.parts import DOCUMENT
+
+
+@dataclass
+class Dropped:
+    documents: Counter[str] = field(default_factory=Counter)  # By the name of the count.
+    tokens: int = 0  # Without their frames.
+    digest: int = 0  # Of which they are. A sum, so that it does not depend on the groups.
+
+    def drop(self, columns: Columns, unwanted: np.ndarray, reason: str) -> Columns:
+        if not unwanted.any():
+            return columns
+        places = columns["record"][unwanted].astype(np.uint64) + (
+            columns["file"][unwanted].astype(np.uint64) << np.uint64(40)
+        )
+        digest = int(scramble(places[:, None], reason).sum())
+        self.add(Dropped(Counter({reason: len(places)}), int(columns["length"][unwanted].sum()), digest))
+        return cols.take(columns, np.flatnonzero(~unwanted))
+
+    def add(self, other: "Dropped") -> None:
+        self.documents += other.documents
+        self.tokens += other.tokens
+        self.digest = (self.digest + other.digest) % 2**64
+
+
+def screen(job: Job, group: Group) -> tuple[Columns, Dropped]:
+    columns, dropped = _read(job, group), Dropped()
+    if job.held_out:
+        is_copy = (columns["split"] == 0) & contains(job.held_out, columns["hash"][:, None])
+        columns = dropped.drop(columns, is_copy, "held_out_copies")
+    return columns, dropped
+
+
+def _read(job: Job, group: Group) -> Columns:
+    catalog, width = job.catalog, DOCUMENT.itemsize
+    tables = [
+        job.part(span.part).read(*(span.table_start + width * at.document for at in (span.start, span.end)))
+        for span in group
+    ]
+    table = np.frombuffer(b"".join(tables), DOCUMENT)
+    counts = np.array([span.end.document - span.start.document for span in group])
+    files = [catalog.parts[span.part].file for span in group]
+
+    def of_span(values: list[int], kind: type) -> np.ndarray:
+        return np.repeat(np.array(values, kind), counts)
+
+    lengths, splits = table["length"].copy(), [catalog.files[file].split for file in files]
+    bounds = offsets(lengths)
+    fixed = of_span([job.split_names.index(split) if split else -1 for split in splits], np.int16)
+    columns = {
+        "hash": table["hash"][:, 0].copy(),
+        "hash_rest": table["hash"][:, 1].copy(),
+        "split": np.where(fixed < 0, assign_splits(table["hash"], job.splits).astype(np.int16), fixed),
+        "source": of_span([span.part for span in group], np.uint32),
+        "start": bounds[:-1] + np.repeat([span.start.token for span in group] - bounds[offsets(counts)[:-1]], counts),
+        "length": lengths,
+        "is_bare": of_span([not catalog.files[file].is_framed for file in files], np.bool_),
+        "file": of_span(files, np.uint32),
+        "record": table["record"] + of_span([span.lines_before for span in group], np.int64),
+    }
+    if job.packing.strategy == "sentences":
+        columns[EXTRAS] = _segments(job, group, table["segments"])
+    return columns
+
+
+def _segments(job: Job, group: Group, counts: np.ndarray) -> object:
+    import pyarrow as pa
+
+    found = [
+        job.part(span.part).read(
+            *(span.table_start + DOCUMENT.itemsize * span.documents + 4 * at.segment for at in (span.start, span.end))
+        )
+        for span in group
+    ]
+    return pa.Table.from_arrays([lists_to_arrow(np.frombuffer(b"".join(found), "<u4"), offsets(counts))], [SEGMENTS])

@@ -1,0 +1,105 @@
+"""From tokenized documents to a job for `sharding`: their parts are checked, repaired and selected from."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tokenize_pipeline.compute.batching import batches
+from tokenize_pipeline.config import Config
+from tokenize_pipeline.corpus.splits import split_names
+from tokenize_pipeline.publishing.manifest import Frame
+from tokenize_pipeline.sharding import job as sizes
+from tokenize_pipeline.sharding.job import Catalog, InputFile, InputPart, Job
+from tokenize_pipeline.sharding.selection import Selection, select
+from tokenize_pipeline.sharding.survey import Survey, make_groups, survey_parts
+from tokenize_pipeline.steps.packed_shards.version import document_eos
+from tokenize_pipeline.steps.run import Run
+from tokenize_pipeline.steps.tokenized_documents.documents import Documents, PlannedPart
+from tokenize_pipeline.steps.tokenized_documents.parts import read_repairing
+from tokenize_pipeline.steps.trained_tokenizer.fit import adds_bos
+from tokenize_pipeline.steps.trained_tokenizer.step import ReadyTokenizer
+from tokenize_pipeline.store.counts import ReadCounts, RowCounts, VersionCounts, totals
+from tokenize_pipeline.store.location import Location
+from tokenize_pipeline.store.parts import id_type
+from tokenize_pipeline.tokenizer.reference import open_reference
+
+Inputs = list[tuple[InputFile, list[PlannedPart]]]
+
+
+@dataclass(frozen=True)
+class Selected:
+    job: Job
+    selection: Selection
+    read: ReadCounts
+
+    def counts(self, splits: Sequence[RowCounts], documents: int) -> VersionCounts:
+        """The tokens are counted here from what was read, so that the check against those written means something."""
+        dropped, frames = self.selection.dropped, sum(group.framed for group in self.selection.groups)
+        tokens = self.read.tokens - dropped.tokens + frames * self.job.frame_tokens
+        counts = dataclasses.asdict(self.read) | {"duplicates": 0, **dropped.documents, **totals(RowCounts, splits)}
+        return VersionCounts(**counts | {"documents": documents, "tokens": tokens, "text_tokens": self.read.tokens})
+
+
+def inputs_by_name(documents: Documents) -> dict[str, tuple[InputFile, list[PlannedPart]]]:
+    raw = documents.raw
+    found: Inputs = [
+        (InputFile(name, file.options.traits.unit, file.split, file.options.traits.holds_ids), [])
+        for name, file in zip(raw.names, raw.files, strict=True)
+    ]
+    for planned in documents.parts:
+        found[planned.file_number][1].append(planned)
+    return dict(zip(raw.names, found, strict=True))
+
+
+def select_documents(
+    run: Run, tokenizer: ReadyTokenizer, inputs: Inputs, earlier: Inputs, held_out: Location | None, scratch: Location
+) -> Selected:
+    """Every byte of the parts is checked here, before any of their ids is published."""
+    config, info, every = run.config, tokenizer.info, [*inputs, *earlier]
+    by_hash = split_names(config.splits)
+    names = by_hash + sorted({file.split or by_hash[0] for file, _ in every} - set(by_hash))
+    frame, pad_id = make_frame(config, tokenizer), info.role_ids.get("pad_token")
+    job = Job(
+        run.project.cache,
+        scratch,
+        id_type(info.largest_id),
+        frame,
+        pad_id,
+        config.packing,
+        config.splits,
+        names,
+        held_out,
+    )
+    paths = [
+        InputPart(run.project.part_path(one.key), number) for number, (_, parts) in enumerate(every) for one in parts
+    ]
+    job.save_catalog(catalog := Catalog([file for file, _ in every], paths))
+    own = survey(run, [planned for _, parts in inputs for planned in parts], check_ids=True)
+    surveys = own + survey(run, [planned for _, parts in earlier for planned in parts], check_ids=False)
+    groups = [make_groups(catalog, surveys, numbers) for numbers in (range(len(own)), range(len(own), len(surveys)))]
+    read = ReadCounts(**totals(ReadCounts, [found.summary for found in own]))
+    return Selected(job, select(run.workers, job, *groups), read)
+
+
+def survey(run: Run, parts: list[PlannedPart], check_ids: bool) -> list[Survey]:
+    def work(planned: PlannedPart) -> int:
+        return planned.part.weight // (16 if check_ids else 256) + 512
+
+    def read(some: list[PlannedPart]) -> list[Survey | None]:
+        tasks = [
+            ([run.project.part(one.key) for one in batch], check_ids, sizes.BUCKET_COST)
+            for batch in batches(some, work)
+        ]
+        return [found for batch in run.workers.all(survey_parts, tasks, sum(map(work, some))) for found in batch]
+
+    return read_repairing(run, parts, read)
+
+
+def make_frame(config: Config, tokenizer: ReadyTokenizer) -> Frame:
+    info, eos = tokenizer.info, document_eos(config, tokenizer)
+    after = [eos[1]] if eos else []
+    if config.packing.suffix:
+        reference = open_reference((tokenizer.folder / "tokenizer.json").read(), config.tokenizer.parse_special_tokens)
+        after += reference.encode(config.packing.suffix, add_special_tokens=False).ids
+    end_of_text = eos[0] if eos and eos[0] != info.roles["eos_token"] else None
+    return Frame([info.role_ids["bos_token"]] if adds_bos(config, info) else [], after, end_of_text)
