@@ -1,11 +1,13 @@
 """The whole config, and the sections that need no file of their own."""
 
+import functools
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
+from tokenize_pipeline.config.chat import Chat
 from tokenize_pipeline.config.sources import Source
 from tokenize_pipeline.config.tokenizer import Sample, Tokenizer
 from tokenize_pipeline.config.types import AsList, Count, Name, Positive, Section, Seed, ShardSize, Text
@@ -111,6 +113,7 @@ class Config(Section):
     splits: dict[Name, Annotated[float, Field(gt=0, lt=1)]] = Field(default_factory=dict)
     sample: Sample = Field(default_factory=Sample)
     tokenizer: Tokenizer = Field(default_factory=Tokenizer)
+    chat: Chat = Field(default_factory=Chat)
     packing: Packing = Field(default_factory=Packing)
     output: Output = Field(default_factory=Output)
     cache: Text = ".tokenize"
@@ -123,6 +126,15 @@ class Config(Section):
     @property
     def origin(self) -> Origin:
         return self._origin
+
+    @property
+    def has_chat(self) -> bool:
+        return any(source.messages_field for source in self.sources)
+
+    @functools.cached_property
+    def chat_template(self) -> str | None:
+        """Read once, so that all the steps of a run see the same text."""
+        return self.chat.read_template(self.origin.root)
 
     @property
     def source_names(self) -> list[str]:
@@ -146,9 +158,14 @@ class Config(Section):
         if not self.output.has_rows:
             why = "on stream formats, which hold whole documents"
             self.packing.refuse_unused(["strategy", "remainder"], why, "packing.")
+        self._check_chat()
         for number, source in enumerate(self.sources):
             self._check_source(source, f"sources[{number}]")
         return self
+
+    def _check_chat(self) -> None:
+        if not self.has_chat:
+            self.chat.refuse_unused(["train_on", "too_long", "date"], "without a source's `messages_field`", "chat.")
 
     def _check_source(self, source: Source, place: str) -> None:
         if not self.languages and (source.language_field or (source.hub and "{language}" in source.template)):

@@ -35,6 +35,8 @@ class Source(Section):
     language: Name | None = None
     language_field: Text | None = None
     text_field: Text = "text"
+    # The field of the messages, or those of a prompt and its completion.
+    messages_field: Annotated[tuple[Text, ...], Field(max_length=2), AsList] = ()
     records_field: Text | None = None
     format: InputFormat = "auto"
     documents: Literal["file", "line", "paragraph"] = "file"
@@ -62,6 +64,8 @@ class Source(Section):
             self.refuse_unused(["language", "language_field"], "beside {language} in the path")
         if self.language:
             self.refuse_unused(["language_field"], "beside `language`")
+        if self.messages_field:
+            self.refuse_unused(["text_field", "segments"], "beside `messages_field`")
         if self.separator:
             self.refuse_unused(["documents"], "beside `separator`")
         if "{split}" in self.template:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.config.sources import Source
-from tokenize_pipeline.corpus.files import Kind, ReadOptions, SourceFile, kind_of
+from tokenize_pipeline.corpus.files import WHOLE_RECORD, Kind, ReadOptions, SourceFile, kind_of
 from tokenize_pipeline.corpus.matching import locate as locate
 from tokenize_pipeline.corpus.matching import reach_of
 from tokenize_pipeline.corpus.patterns import split_path
@@ -43,7 +43,13 @@ def discover(config: Config) -> Listing:
         twice = []
         for file in _source_files(config, number, source, listing):
             options = file.options
-            taken = (options.text_field, options.records_field, options.members, options.exclude)
+            taken = (
+                options.text_field,
+                options.messages_field,
+                options.records_field,
+                options.members,
+                options.exclude,
+            )
             first = first_reads.setdefault((file.location.url, *taken), file)
             if first.split != file.split:
                 raise PipelineError(
@@ -186,4 +192,6 @@ def read_options(config: Config, source: Source, kind: Kind, split_is_given: boo
         settings |= {"member_format": source.format, "exclude": source.exclude, "split_is_given": split_is_given}
     else:
         del settings["members"]
+    if source.messages_field:
+        settings["text_field"] = WHOLE_RECORD
     return ReadOptions(kind, languages=(config.languages or ()) if source.language_field else (), **settings)

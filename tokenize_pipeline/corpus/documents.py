@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from tokenize_pipeline.corpus.conversations import Conversation
 from tokenize_pipeline.corpus.files import Part
 from tokenize_pipeline.corpus.readers.base import Bad, Batch, open_part, read_batches, too_large
+from tokenize_pipeline.corpus.readers.chat_records import as_conversations
 from tokenize_pipeline.corpus.streams import Unreadable, read_chunks
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.store.digests import check_unchanged
@@ -19,7 +21,7 @@ SKIP_ADVICE = " To list such records and go on, set `on_bad_record: skip`."
 
 @dataclass
 class Documents:
-    texts: list[Any]  # Strings; or, from a token array, arrays of ids.
+    texts: list[Any]  # Strings; or conversations; or, from a token array, arrays of ids.
     hashes: np.ndarray  # Two uint64 for each.
     sizes: np.ndarray  # In bytes of UTF-8.
     records: np.ndarray
@@ -60,6 +62,8 @@ class PartReader:
         check_unchanged(file.location, file.entry, file.digest)
 
     def _screen(self, batch: Batch) -> Documents:
+        if self._options.messages_field:
+            batch = as_conversations(batch, self._options)
         records = np.asarray(batch.records, np.int64)
         languages = self._languages(batch)
         self.records += np.bincount(np.maximum(languages, 0), minlength=len(self.records))
@@ -106,6 +110,9 @@ class PartReader:
     def _convert(self, value: Any) -> tuple[Any, bytes] | Bad:
         if isinstance(value, Bad):
             return value
+        if isinstance(value, Conversation):
+            fits = len(value.content) <= self._options.max_document_size
+            return (value, value.content) if fits else too_large(self._options)
         if isinstance(value, np.ndarray):
             return self._check_ids(value)
         if isinstance(value, list) and all(isinstance(item, str) for item in value):
@@ -161,10 +168,12 @@ class PartReader:
 def _all_text(values: list[Any]) -> tuple[list[str], list[bytes]]:
     """The strings and their bytes, with no Python step for each. Empty if any value needs a closer look."""
     try:
+        if isinstance(values[0], Conversation):
+            return values, [value.content for value in values]
         if isinstance(values[0], bytes):
             return list(map(bytes.decode, values)), values
         return values, list(map(str.encode, values))
-    except (TypeError, UnicodeError):
+    except (AttributeError, TypeError, UnicodeError):
         return [], []
 
 
@@ -182,7 +191,11 @@ def place_of(part: Part, record: int | None, unit: str) -> str:
 
 def bad_record(part: Part, record: int, reason: str, all_bad: bool = False) -> PipelineError:
     """Where a wrong setting fails every record, skipping them is no remedy."""
-    advice = "" if all_bad and re.search(r"`(text_field|language_field|languages|format)\b", reason) else SKIP_ADVICE
+    advice = (
+        ""
+        if all_bad and re.search(r"`(text_field|messages_field|language_field|languages|format)\b", reason)
+        else SKIP_ADVICE
+    )
     place = place_of(part, record, part.file.options.traits.unit)
     return PipelineError(f"{place}: {reason}.{advice}")
 

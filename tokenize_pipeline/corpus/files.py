@@ -16,7 +16,7 @@ _COMPRESSION_RATIO = 3
 _COMPRESSIONS = {"gz": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bz2", "xz": "xz"}
 _FORMATS = {suffix: format for format, traits in TRAITS.items() for suffix in traits.suffixes}
 # These are in a key only where they are set, so that keys from before them stay the same.
-_LATER_OPTIONS = ("separator", "records_field", "members", "exclude", "split_is_given")
+_LATER_OPTIONS = ("messages_field", "separator", "records_field", "members", "exclude", "split_is_given")
 # As `text_field`, it makes a reader give each whole record in place of its text.
 WHOLE_RECORD = ""
 
@@ -70,6 +70,7 @@ class ReadOptions:
     max_document_size: int = 64_000_000
     separator: str | None = None
     records_field: str | None = None
+    messages_field: tuple[str, ...] = ()  # With it, the reader gives whole records.
     # For archives: the members to read and to leave out, and whether those named as held-out data are read.
     members: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()

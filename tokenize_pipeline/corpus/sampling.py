@@ -52,6 +52,9 @@ class Passages:
 def read_passages(part: Part, rules: Rules) -> Iterator[Passages]:
     for batch in PartReader(part, rules.skip_bad):
         texts, hashes, sizes = batch.texts, batch.hashes, batch.sizes
+        if part.file.options.messages_field:
+            texts = [conversation.text for conversation in texts]
+            sizes = np.array([len(text.encode()) for text in texts])
         held_out = is_held_out(hashes, part.file.split, rules.splits)
         if rules.held_out:
             held_out |= contains(rules.held_out, hashes)

@@ -16,21 +16,22 @@ class Traits(NamedTuple):
 
 
 _FIELDS = ("text_field", "language_field")
-_TABLE = (*_FIELDS, "encoding", "delimiter", "quotes")
+_RECORDS = (*_FIELDS, "messages_field")
+_TABLE = (*_RECORDS, "encoding", "delimiter", "quotes")
 
 TRAITS = {
     "jsonl": Traits(
-        "json_records.read_json_lines", ("jsonl", "ndjson", "jsonlines"), (*_FIELDS, "encoding"), "line", "lines"
+        "json_records.read_json_lines", ("jsonl", "ndjson", "jsonlines"), (*_RECORDS, "encoding"), "line", "lines"
     ),
-    "json": Traits("json_files.read_json", ("json",), (*_FIELDS, "encoding", "records_field"), version=2),
+    "json": Traits("json_files.read_json", ("json",), (*_RECORDS, "encoding", "records_field"), version=2),
     "csv": Traits("delimited.read_delimited", ("csv",), _TABLE, "line", version=2),
     "tsv": Traits("delimited.read_delimited", ("tsv",), _TABLE, "line", version=2),
     "text": Traits("plain_text.read_text", ("txt", "text"), ("documents", "separator", "encoding"), "line", "lines"),
     "raw_lines": Traits("plain_text.read_raw_lines", (), ("encoding",), "line"),
     "dat": Traits("plain_text.read_length_prefixed", (), ("encoding",)),
     "wet": Traits("wet.read_wet", ("wet",), _FIELDS),
-    "parquet": Traits("columnar.read_parquet", ("parquet",), _FIELDS, splits_by="row groups", is_compressed=True),
-    "arrow": Traits("columnar.read_arrow", ("arrow", "feather"), _FIELDS),
+    "parquet": Traits("columnar.read_parquet", ("parquet",), _RECORDS, splits_by="row groups", is_compressed=True),
+    "arrow": Traits("columnar.read_arrow", ("arrow", "feather"), _RECORDS),
     "npy": Traits("token_arrays.read_npy", ("npy",), holds_ids=True),
     "npz": Traits("archives.read_archive", ("npz",), holds_ids=True),
     "tar": Traits("archives.read_archive", ("tar",), ("members",), is_archive=True, is_compressed=True, version=2),

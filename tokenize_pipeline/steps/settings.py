@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.names import PACKED_SHARDS, RAW_CORPUS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS, TRAINED_TOKENIZER
+from tokenize_pipeline.store.keys import checksum
 
 Settings = dict[str, dict[str, Any]]
 
@@ -28,12 +29,17 @@ def settings_by_step(config: Config) -> Settings:
         tokenizer["train"] = _dump(config.tokenizer.training, "freeze")
     sources = [_dump(source, "path", "name") for source in config.sources]
     output = _dump(config.output, "path", "blend", "max_shrink", "keep_versions")
+    chat = _dump(config.chat, "template", "too_long")
+    if config.chat_template:
+        chat["template"] = checksum(config.chat_template.encode())
+    encoding = {"chat": chat} if chat else {}
+    packing = {"chat": {"too_long": config.chat.too_long}} if config.has_chat else {}
     return {
         RAW_CORPUS: {"sources": sources, "on_bad_record": config.on_bad_record},
         SAMPLED_CORPUS: {"sample": _dump(config.sample), "splits": config.splits},
         TRAINED_TOKENIZER: {"tokenizer": tokenizer},
-        TOKENIZED_DOCUMENTS: {"tokenizer": {"parse_special_tokens": config.tokenizer.parse_special_tokens}},
-        PACKED_SHARDS: {"splits": config.splits, "packing": _dump(config.packing), "output": output},
+        TOKENIZED_DOCUMENTS: {"tokenizer": {"parse_special_tokens": config.tokenizer.parse_special_tokens}} | encoding,
+        PACKED_SHARDS: {"splits": config.splits, "packing": _dump(config.packing), "output": output} | packing,
     }
 
 

@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from tokenize_pipeline.config.tokenizer import Tokenizer as Settings
 
 
-def saved_files(vocabulary: Vocabulary, save: "Save") -> dict[str, bytes]:
+def saved_files(vocabulary: Vocabulary, save: "Save", chat_template: str | None) -> dict[str, bytes]:
     files = vocabulary.files()
-    if save.model_max_length:
-        settings = orjson.loads(files["tokenizer_config.json"]) | {"model_max_length": save.model_max_length}
-        files["tokenizer_config.json"] = pretty_json(settings)
+    settings = {"model_max_length": save.model_max_length, "chat_template": chat_template}
+    if given := {name: value for name, value in settings.items() if value}:
+        files["tokenizer_config.json"] = pretty_json(orjson.loads(files["tokenizer_config.json"]) | given)
     if "model_config" in save.forms:
         files["config.json"] = _model_config(vocabulary, save)
     if "vocab_merges" in save.forms or "gpt2" in save.forms:

@@ -7,6 +7,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from tokenize_pipeline.corpus.conversations import fields_read
 from tokenize_pipeline.corpus.files import WHOLE_RECORD, ReadOptions
 from tokenize_pipeline.corpus.readers.base import Batch, Input, missing_field
 from tokenize_pipeline.corpus.streams import CHUNK_BYTES, Unreadable, as_file, peek, read_chunks
@@ -38,7 +39,7 @@ def read_parquet(source: Input) -> Iterator[Batch]:
             if start <= min(before * size // total, size - 1) < end:
                 # Dictionary encoding can hide a text's true size, so batches are never large.
                 rows = min(1024, max(1, group.num_rows * CHUNK_BYTES // max(1, group.total_byte_size)))
-                columns = [".".join(path) for path in paths] or None
+                columns = [".".join(path) for path in paths] or _chat_columns(table.schema_arrow, source.options)
                 yield from _batches(table.iter_batches(rows, [number], columns, use_threads=False), paths, row)
             row, before = row + group.num_rows, before + group.total_byte_size
 
@@ -110,6 +111,14 @@ def _paths(schema: pa.Schema, options: ReadOptions) -> list[list[str]]:
                     raise Unreadable(missing_field(setting, name, _column_names(schema)).reason)
                 kind = kind.field(step).type
     return paths
+
+
+def _chat_columns(schema: pa.Schema, options: ReadOptions) -> list[str] | None:
+    """None for all of them, which a message about a missing one lists."""
+    wanted = [name.partition(".")[0] for name in (*options.messages_field, options.language_field) if name]
+    if not options.messages_field or not set(wanted) <= set(schema.names):
+        return None
+    return [name for name in schema.names if name in (*wanted, *fields_read(options.messages_field))]
 
 
 def _batches(batches: Iterator[pa.RecordBatch], paths: list[list[str]], row: int) -> Iterator[Batch]:

@@ -1,5 +1,6 @@
 """Whether a tokenizer has what the packing and the formats need."""
 
+from tokenize_pipeline.chat.spec import chat_spec
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.store.tokenizer_folders import TokenizerInfo
@@ -11,6 +12,8 @@ def adds_bos(config: Config, info: TokenizerInfo) -> bool:
 
 def check_fit(config: Config, info: TokenizerInfo) -> None:
     """Refuse it before any text is encoded."""
+    if config.has_chat and not config.tokenizer.per_language:
+        chat_spec(config, info, "")
     wanted = {
         "bos_token": (adds_bos(config, info), "`packing.add_bos: false`"),
         "eos_token": (config.packing.add_eos, "`packing.add_eos: false`"),

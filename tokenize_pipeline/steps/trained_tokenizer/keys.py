@@ -51,7 +51,8 @@ def tokenizer_keys(settings: Settings, fingerprint: object, group: str) -> Token
 
 
 def folder_key(content: str, config: Config) -> str:
-    return make_key(TRAINED_TOKENIZER, content=content, save=config.tokenizer.save.model_dump())
+    template = {"chat_template": config.chat_template} if config.chat_template else {}
+    return make_key(TRAINED_TOKENIZER, content=content, save=config.tokenizer.save.model_dump(), **template)
 
 
 def kept_places(project: Project, key: str) -> tuple[Location, Location]:

@@ -6,7 +6,6 @@ from typing import NamedTuple, TypeVar
 from tokenizers import Tokenizer
 
 from tokenize_pipeline.config import Config
-from tokenize_pipeline.config.tokenizer import Tokenizer as Settings
 from tokenize_pipeline.corpus.files import SourceFile
 from tokenize_pipeline.corpus.sampling import read_sample
 from tokenize_pipeline.errors import PipelineError
@@ -89,7 +88,7 @@ def learn(task: Training) -> Vocabulary:
 
 def train(task: Training) -> tuple[TokenizerInfo, list[str]]:
     vocabulary = learn(task)
-    return save(vocabulary, describe(vocabulary, task.config), task.config.tokenizer, task.store), vocabulary.notes
+    return save(vocabulary, describe(vocabulary, task.config), task.config, task.store), vocabulary.notes
 
 
 def load(origin: TokenizerOrigin, config: Config, store: Location) -> tuple[TokenizerInfo, list[str]]:
@@ -97,7 +96,7 @@ def load(origin: TokenizerOrigin, config: Config, store: Location) -> tuple[Toke
     vocabulary = load_vocabulary(origin, config.tokenizer)
     if origin.fingerprint() != before:
         raise PipelineError(f"The tokenizer {origin.name} changed while it was being read. Run again.")
-    return save(vocabulary, describe(vocabulary, config), config.tokenizer, store), vocabulary.notes
+    return save(vocabulary, describe(vocabulary, config), config, store), vocabulary.notes
 
 
 def reopen(folder: Location) -> Vocabulary:
@@ -114,9 +113,9 @@ def remake(folder: Location, info: TokenizerInfo, config: Config, redress: bool)
     return new, describe(new, config, info.content if is_same else None)
 
 
-def save(vocabulary: Vocabulary, info: TokenizerInfo, settings: Settings, store: Location) -> TokenizerInfo:
-    check_forms(vocabulary.spec, settings)
-    return write_folder(store / info.key, info, saved_files(vocabulary, settings.save))
+def save(vocabulary: Vocabulary, info: TokenizerInfo, config: Config, store: Location) -> TokenizerInfo:
+    check_forms(vocabulary.spec, config.tokenizer)
+    return write_folder(store / info.key, info, saved_files(vocabulary, config.tokenizer.save, config.chat_template))
 
 
 def describe(vocabulary: Vocabulary, config: Config, content: str | None = None) -> TokenizerInfo:

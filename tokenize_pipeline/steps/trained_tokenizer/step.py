@@ -126,7 +126,7 @@ def _save(run: Run, planned: ReadyTokenizer) -> ReadyTokenizer:
     if (source := read_folder(planned.folder)) is None:
         raise PipelineError(f"{planned.folder} was changed during the run. Run again.")
     vocabulary, info = remake(planned.folder, source, run.config, redress=source.content != planned.info.content)
-    info = save(vocabulary, info, run.config.tokenizer, run.project.tokenizers)
+    info = save(vocabulary, info, run.config, run.project.tokenizers)
     return ReadyTokenizer(info, planned.kept, run.project.tokenizers / info.key)
 
 

@@ -1,0 +1,1 @@
+"""Conversations to ids and loss masks. No knowledge of runs."""
