@@ -23,7 +23,7 @@ test-trainers: .venv/.installed-test $(TRAINERS)/.installed
 	$(BIN)/pytest -n 2 -m trainers
 
 test-faults: .venv/.installed-test
-	HISTORIES=200 $(BIN)/pytest -n 2 -k "kill_at_any_moment or fuzzing or any_history" --kills=100 --fuzz-rounds=10000
+	HISTORIES=200 $(BIN)/pytest -n 2 -k "kill_at_any_moment or fuzzing or marked_twin or any_history" --kills=100 --fuzz-rounds=10000
 
 benchmark: .venv/.installed
 	$(BIN)/python -m benchmarks $(CORPUS) $(CASES)

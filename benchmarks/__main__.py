@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import against_peers, from_the_ui, growth, long_documents, own_costs
+from benchmarks import against_peers, chat, from_the_ui, growth, long_documents, own_costs
 from benchmarks.inputs import Inputs
 
 CASES = {
@@ -14,6 +14,7 @@ CASES = {
         against_peers.huggingface,
         against_peers.training,
         against_peers.families,
+        chat.chat,
         own_costs.defaults,
         own_costs.reruns,
         from_the_ui.ui,

@@ -43,7 +43,8 @@ class MaskingEncoder:
             found = self._by_offsets(samples, texts)
             ids, masks = (np.concatenate(arrays) for arrays in zip(*found, strict=True))
             return Masked(ids, masks, np.array([len(mask) for _, mask in found]))
-        ids, lengths = self._encoder.encode(texts)
+        parts: list[np.ndarray] = []
+        lengths, ids = self._encoder.encode_in_steps(texts, parts.append), np.concatenate(parts)
         pieces = itertools.chain.from_iterable(samples)
         sizes = np.array([len(piece) if piece.isascii() else len(piece.encode()) for piece in pieces])
         counts = np.fromiter(map(len, samples), np.int64, len(samples))

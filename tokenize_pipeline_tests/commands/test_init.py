@@ -1,7 +1,11 @@
+import io
+import json
 import re
 import subprocess
 import sys
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +14,9 @@ from tokenize_pipeline import PipelineError, load_config, run
 from tokenize_pipeline.commands.init import archives
 from tokenize_pipeline.commands.init.starter import describe, starter_config
 from tokenize_pipeline.commands.init.without_config import config_for_input
+from tokenize_pipeline.corpus.documents import PartReader
 from tokenize_pipeline.names import held_out_named_in
+from tokenize_pipeline_tests.chat.talk import assistant, conversation, user
 from tokenize_pipeline_tests.commands.layouts import EN, HELD, KINDS, REFUSED, URL, WELL_KNOWN, having
 from tokenize_pipeline_tests.corpus.listed import documents_of
 from tokenize_pipeline_tests.corpus.test_readers import as_tar
@@ -44,6 +50,31 @@ def test_where_it_cannot_tell_it_says_what_it_saw(tmp_path, layout):
     files, message = REFUSED[layout]
     with pytest.raises(PipelineError, match=message):
         init(tmp_path, files)
+
+
+@pytest.mark.parametrize(
+    ("record", "field"),
+    [
+        ({"prompt": EN[0], "messages": [user(EN[0]), assistant(EN[1])]}, ("messages",)),
+        ({"talk": [{"from": "human", "value": EN[0]}, {"from": "gpt", "value": EN[1]}]}, ("talk",)),
+        ({"prompt": EN[0], "completion": EN[1]}, ("prompt", "completion")),
+        ({"prompt": [user(EN[0])], "completion": [assistant(EN[1])]}, ("prompt", "completion")),
+    ],
+)
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json", "one.json", "a.parquet"])
+def test_conversations_are_recognised(tmp_path, record, field, name):
+    pq.write_table(pa.Table.from_pylist([record] * 2), table := io.BytesIO())
+    forms = {
+        "a.json": json.dumps([record] * 2),
+        "one.json": json.dumps(record, indent=1),
+        "a.parquet": table.getvalue(),
+    }
+    _, proposal = init(tmp_path, {name: forms.get(name, [record] * 2)})
+    config = load_config(tmp_path)
+    assert (config.sources[0].messages_field, config.packing.strategy) == (field, "best_fit")
+    batch, *_ = PartReader(proposal.files_of(0)[0].parts()[0], skip_bad=False)
+    assert batch.texts[0] == conversation(user(EN[0]), assistant(EN[1]))
+    assert "need a chat template" in proposal.warnings[0]
 
 
 def test_naming_the_field_is_a_remedy(tmp_path):

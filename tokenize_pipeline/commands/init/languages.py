@@ -12,6 +12,7 @@ from tokenize_pipeline.commands.init.evidence import as_string, field_values
 from tokenize_pipeline.corpus.files import Part, SourceFile
 from tokenize_pipeline.corpus.patterns import escape
 from tokenize_pipeline.corpus.readers.base import Bad, open_part, read_batches
+from tokenize_pipeline.corpus.readers.chat_records import as_conversations
 from tokenize_pipeline.corpus.streams import Unreadable
 from tokenize_pipeline.names import split_named_in
 
@@ -127,6 +128,7 @@ def _values(file: SourceFile, batches: int | None) -> Iterator[str | None]:
     # A run reports a file that cannot be read.
     with contextlib.suppress(Unreadable), open_part(Part(file, 0, file.entry.size), []) as source:
         for batch in itertools.islice(read_batches(source), batches):
+            batch = as_conversations(batch, file.options) if file.options.messages_field else batch
             for text, value in zip(batch.texts, batch.languages or [None] * len(batch.texts), strict=True):
                 if not isinstance(text, Bad):
                     yield value if isinstance(value, str) else None

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from tokenize_pipeline.commands.init import evidence
+from tokenize_pipeline.commands.init.chats import find_conversations
 from tokenize_pipeline.commands.init.evidence import Unclear
 from tokenize_pipeline.commands.init.languages import language_field
 from tokenize_pipeline.corpus.files import WHOLE_RECORD, Kind, ReadOptions, kind_of
@@ -152,6 +153,8 @@ def _is_array(opener: Opener, options: ReadOptions) -> bool:
 
 def _probe_object(record: dict[str, Any], wanted: str | None) -> tuple[Reading, ...]:
     """The lists of records in it, if it is not itself one."""
+    if not wanted and find_conversations([record]):
+        return ()
     lists = dict(lists_in(record))
     readings = _probe_lists({key: items[:_RECORDS] for key, items in lists.items()}, wanted)
     own = {key: value for key, value in record.items() if isinstance(value, str)}
@@ -182,6 +185,10 @@ def _probe_lists(lists: dict[str, list[Any]], wanted: str | None) -> tuple[Readi
 
 
 def _reading_of(records: list[Any], wanted: str | None) -> Reading | None:
+    if not wanted and (chats := find_conversations(records)):
+        names, texts = chats[0], [conversation.text for conversation in chats[1]]
+        settings = {"messages_field": list(names) if len(names) > 1 else names[0]}
+        return Reading(settings, _starts(texts), language_field=language_field(records))
     if not (name := evidence.text_field(records, wanted)):
         return None
     return Reading(

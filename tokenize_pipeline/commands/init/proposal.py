@@ -23,7 +23,7 @@ _BY_HAND = """
 Nothing is guessed. Name the field with `init --text-field NAME`, give a narrower path, or write pipeline.yaml:
   sources:
     - path: {path}
-      text_field: NAME       # other settings: records_field, format, encoding, separator, exclude"""
+      text_field: NAME       # or messages_field; also records_field, format, encoding, separator, exclude"""
 
 
 @dataclass

@@ -31,16 +31,35 @@ on_bad_record: fail          # or skip: list each bad record and go on
 #   validation: 0.01
 
 tokenizer:
-{tokenizer}
+{tokenizer}{chat}
 packing:
   sequence_length: 2048
-  strategy: concat           # or chunk, best_fit, sentences, documents
+  strategy: {strategy}
   append: false              # true: new files become new shards, and the old ones are shared
 
 output:
   path: {output}
-  formats: [huggingface]     # also parquet, fairseq, megatron, nanotron, llmc, raw
+  formats: [huggingface]     # also {formats}
 """
+_FOR_TEXT = {
+    "chat": "",
+    "strategy": "concat           # or chunk, best_fit, sentences, documents",
+    "formats": "parquet, fairseq, megatron, nanotron, llmc, raw",
+}
+_FOR_CHAT = {
+    "chat": """
+chat:
+  # template: chat.jinja     # default: the tokenizer's own
+  train_on: assistant        # or last, each, all
+  too_long: drop             # or truncate, fail
+""",
+    "strategy": "best_fit         # or documents",
+    "formats": "parquet, raw",
+}
+_NEEDS_TEMPLATE = (
+    "Conversations need a chat template. Set `tokenizer.load` to the model that you will train, as `--tokenizer` does; "
+    "or, for a new tokenizer, set `chat.template` and list its control tokens in `tokenizer.special_tokens`."
+)
 _SHOWN_CHARACTERS = 100
 
 
@@ -60,7 +79,11 @@ def starter_config(path: str, root: Path, tokenizer: str | None, text_field: str
         file.options.traits.holds_ids for files in proposal.listing.files.values() for file in files
     ):
         raise PipelineError(f"{path} holds token arrays. Name the tokenizer that made them with `--tokenizer`.")
+    has_chat = any("messages_field" in draft.settings for draft in proposal.drafts)
+    if has_chat and not tokenizer:
+        proposal.warnings.append(_NEEDS_TEMPLATE)
     text = _TEMPLATE.format(
+        **(_FOR_CHAT if has_chat else _FOR_TEXT),
         sources="".join(f"{line}\n" for draft in proposal.drafts for line in _source_lines(draft)),
         languages=f"languages: {_quoted(proposal.languages)}\n" if proposal.languages else "",
         tokenizer=f"  load: {_quoted(tokenizer)}\n" if tokenizer else _TRAINING,
@@ -76,6 +99,7 @@ def describe(proposal: Proposal, with_text: bool = True) -> Iterator[str]:
         yield f"Source {draft.name}: {counted(len(files), 'file')}, {size}, from {redact(draft.path)}"
         has_fields = any(not member.reading.is_plain and member.reading.texts for member in draft.members)
         is_table = any("text_field" in file.options.traits.settings for file in files)
+        is_table &= "messages_field" not in draft.settings
         settings = ({"text_field": "text"} if has_fields and is_table else {}) | draft.settings
         if settings:
             yield "  " + "; ".join(f"{name}: {_quoted(value)}" for name, value in settings.items())
