@@ -104,6 +104,7 @@ class SourceFile(NamedTuple):
     options: ReadOptions
     language: str | None  # None where each record names its own.
     split: str | None  # None where each document's hash decides.
+    copy: Location | None = None  # Where this run keeps what it downloads of it.
     digest: str = ""
 
     @property

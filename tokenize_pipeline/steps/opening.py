@@ -1,11 +1,13 @@
 """Starting a run: the locks, the listing, the published state, and the decision on the vocabulary."""
 
 import contextlib
+import shutil
 from collections.abc import Iterator
 
 from tokenize_pipeline.compute.workers import Workers
 from tokenize_pipeline.config import Config
-from tokenize_pipeline.corpus.discover import discover
+from tokenize_pipeline.corpus.discover import Listing, discover
+from tokenize_pipeline.corpus.downloads import with_copies
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.names import PACKED_SHARDS
 from tokenize_pipeline.packing.mixing import language_shares
@@ -16,6 +18,7 @@ from tokenize_pipeline.quantities import first_few
 from tokenize_pipeline.steps.languages import remember_languages
 from tokenize_pipeline.steps.locking import own_output, share_cache
 from tokenize_pipeline.steps.project import Project
+from tokenize_pipeline.steps.raw_corpus.held_out import held_out_files
 from tokenize_pipeline.steps.request import Request
 from tokenize_pipeline.steps.run import SHARED, Journal, Run
 from tokenize_pipeline.steps.settings import settings_by_step
@@ -48,9 +51,27 @@ def open_run(config: Config, request: Request, progress: Progress, lock: bool) -
         decisions = {group: decide(request, situation, group, members) for group, members in groups.items()}
         for text in [*listing.notes, *(text for decision in decisions.values() for text in decision.notes)]:
             journal.note(text)
+        if lock:
+            will_sample = config.tokenizer.needs_sample and any(found.is_new for found in decisions.values())
+            stack.enter_context(_keeping_downloads(project, listing, will_sample))
         one_of_each_source = {file.source: file.location for files in listing.files.values() for file in files[:1]}
         workers = Workers(config.compute, [project.cache, project.output, *one_of_each_source.values()], progress.note)
         stack.callback(workers.close)
         yield Run(
             project, settings, request, listing, published, roster, languages, decisions, workers, journal, check_lease
         )
+
+
+@contextlib.contextmanager
+def _keeping_downloads(project: Project, listing: Listing, will_sample: bool) -> Iterator[None]:
+    """Files are read before they are tokenized: all for a sample, and some for the texts that they hold out."""
+    twice = listing.files if will_sample else held_out_files(listing, project.config.splits)
+    remote = [file for files in twice.values() for file in files if file.location.is_on_web]
+    if not remote or not project.cache.is_local:
+        yield
+        return
+    with project.scratch() as scratch:
+        kept = with_copies(remote, scratch, shutil.disk_usage(project.cache.url).free)
+        for files in listing.files.values():
+            files[:] = [kept.get(file.slot, file) for file in files]
+        yield

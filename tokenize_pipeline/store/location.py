@@ -63,6 +63,10 @@ class Location:
         return self.url.startswith("/")
 
     @property
+    def is_on_web(self) -> bool:
+        return self.url.startswith(_WEB) or self.is_pinned
+
+    @property
     def is_pinned(self) -> bool:
         """Whether it is on the Hub at a commit, where it cannot change."""
         found = parse_hub_url(self.url, self.options)

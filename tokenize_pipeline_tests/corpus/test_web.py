@@ -13,7 +13,7 @@ from huggingface_hub import constants
 
 from tokenize_pipeline import PipelineError, load_config
 from tokenize_pipeline.commands.init.starter import starter_config
-from tokenize_pipeline.corpus import files
+from tokenize_pipeline.corpus import downloads, files
 from tokenize_pipeline.corpus.cards import Configuration, configurations
 from tokenize_pipeline.corpus.discover import discover
 from tokenize_pipeline.store import http
@@ -228,3 +228,15 @@ def test_a_signed_url_is_read_and_never_shown(lab, site, waits, caplog):
     with pytest.raises(PipelineError, match="ConnectionError") as refused:
         lab.set(sources=[{"path": url.replace(site.url, closed.url)}]).build()
     assert "hunter2" not in f"{absent.value} {refused.value} {caplog.text}"
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_training_a_tokenizer_downloads_nothing_again_if_the_disk_has_room(training_lab, hub, monkeypatch, has_room):
+    monkeypatch.setattr(downloads, "_SHARE_OF_FREE_DISK", 0.25 * has_room)
+    content = {f"{n}/{name}": write(prose(40, n)) for n, (name, write) in enumerate(WRITERS.items())}
+    hub.publish(content)
+    lab = training_lab.set(sources=[{"path": "hf://datasets/lab/notes", "language": "en"}], packing={"shuffle": False})
+    lab.build()
+    assert sorted(lab.texts()) == sorted(text for n in range(len(WRITERS)) for text in prose(40, n))
+    assert (hub.downloads.sent < 1.4 * sum(map(len, content.values()))) == has_room
+    assert not list(lab.root.glob(".tokenize/scratch/*"))

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
 from tokenize_pipeline.corpus import streams
+from tokenize_pipeline.corpus.downloads import through_copy
 from tokenize_pipeline.corpus.files import Part, ReadOptions
 from tokenize_pipeline.corpus.pointers import LONGEST_POINTER, pointer_fault
 from tokenize_pipeline.corpus.streams import Chunks, Unreadable
@@ -86,10 +87,13 @@ def open_part(part: Part, notes: list[str]) -> Iterator[Input]:
     file, start, end = part
     span = None if part.size == file.entry.size else (start, end)
     jumps = file.options.traits.splits_by == "row groups" and not file.options.kind.compression
-    with file.location.open(file.entry, 0 if jumps else end if span else None) as opened:
-        stream = opened
+    with contextlib.ExitStack() as stack:
+        stream = stack.enter_context(file.location.open(file.entry, 0 if jumps else end if span else None))
+        if file.copy:
+            raw = stack.enter_context(through_copy(stream, file.copy / str(start)))
+            stream = raw if jumps else io.BufferedReader(raw)
         if 0 < file.entry.size <= LONGEST_POINTER:
-            refuse_pointer(content := opened.read(LONGEST_POINTER))
+            refuse_pointer(content := stream.read(LONGEST_POINTER))
             stream = io.BytesIO(content)
         yield Input(stream, file.options, span, notes=notes, digest=file.digest)
 
