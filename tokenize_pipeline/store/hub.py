@@ -80,11 +80,12 @@ class Repository:
 @functools.lru_cache
 def _resource(url: str, token: str | None, shown: str) -> "Resource":
     """Kept, so that the parts of a file share the place that it redirects to."""
-    from huggingface_hub.utils import build_hf_headers
+    from huggingface_hub.utils import get_token_to_send
 
     from tokenize_pipeline.store.http import Resource
 
-    return Resource(url, build_hf_headers(token=token, library_name="tokenize-pipeline"), shown, _ADVICE)
+    token = get_token_to_send(token)
+    return Resource(url, {"Authorization": f"Bearer {token}"} if token else {}, shown, _ADVICE)
 
 
 def parse_hub_url(url: str, options: Mapping[str, Any]) -> tuple[Repository, str] | None:

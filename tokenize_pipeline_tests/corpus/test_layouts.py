@@ -238,5 +238,7 @@ def test_json_that_is_cut_off_or_goes_on_is_refused(tmp_path):
     for damaged in [*(content[:size] for size in range(1, len(content))), f"{content}\n{content}"]:
         with pytest.raises(PipelineError):
             read(tmp_path, "a.json", damaged, skip=True, records_field="data")
+    with pytest.raises(PipelineError, match=r"line 3, column 1\)\. Mend it"):
+        read(tmp_path, "a.json", '{\n "text": "a"\n"n": 1}')
     with pytest.raises(PipelineError, match="jq -c"):
         read(tmp_path, "a.json", json.dumps(RECORDS[0], indent=2) * 2, skip=True)

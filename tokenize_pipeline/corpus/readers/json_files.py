@@ -66,22 +66,25 @@ def _read_object(source: Input, content: bytes) -> Iterator[Batch]:
             f"it holds one JSON object of more than {limit}. Raise `max_document_size`, or save JSON Lines"
         )
     record = parse_line(content)
-    if isinstance(record, Bad) and _SECOND_LINE.search(content.lstrip()):
-        _explain_fault(content)
+    if isinstance(record, Bad):
+        record = _syntax_fault(content) or record
     if isinstance(record, dict) and options.records_field != ITSELF:
         _check_is_record(record, options.text_field)
     yield pick_fields([1], [record], options)
 
 
-def _explain_fault(content: bytes) -> None:
+def _syntax_fault(content: bytes) -> Bad | None:
     try:
         json.loads(content.decode(errors="replace"))
     except json.JSONDecodeError as error:
         if error.msg == "Extra data":
-            reason = "it holds several JSON objects that span lines. Put each on one line, as `jq -c .` does"
+            reason = "more follows the JSON object. Put each object on a line of its own, as `jq -c .` does"
             raise Unreadable(reason, error.lineno) from None
+        place = f"line {error.lineno}, column {error.colno}"
+        return Bad(f"invalid JSON ({error.msg.removesuffix(' at')} at {place}). Mend it, or fetch a cut-off file again")
     except (RecursionError, ValueError):
         pass
+    return None
 
 
 def _check_is_record(record: dict[str, Any], text_field: str) -> None:
