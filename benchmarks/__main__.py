@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import against_peers, chat, from_the_ui, growth, long_documents, own_costs
+from benchmarks import against_peers, chat, from_the_ui, growth, long_documents, own_costs, vocabularies
 from benchmarks.inputs import Inputs
 
 CASES = {
@@ -23,6 +23,9 @@ CASES = {
         own_costs.packing,
         own_costs.scale,
         long_documents.long_documents,
+        vocabularies.extending,
+        vocabularies.extending_on_more,
+        vocabularies.report_sizes,
         growth.documents,
         growth.rows_and_rejects,
         growth.append,

@@ -17,6 +17,7 @@ ASSETS = (RAW_CORPUS, SAMPLED_CORPUS, TRAINED_TOKENIZER, TOKENIZED_DOCUMENTS, PA
 FAST_ENGINE = "fastokens"
 WORD_ENGINE = "tokenizers by word"
 REFERENCE_ENGINE = "tokenizers"
+SENTENCEPIECE_ENGINE = "sentencepiece"
 
 _SPLIT_WORD = re.compile(
     r"(?i)(?<![^\W\d_])(?:(?P<train>train(?:ing|set)?)|(?P<test>test(?:s|ing|set)?)|(?P<eval>eval(?:uation|set)?)"

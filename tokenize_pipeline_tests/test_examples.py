@@ -2,6 +2,7 @@
 
 import csv
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import datasets
 import pytest
 import sentencepiece
 from tokenizers import ByteLevelBPETokenizer
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
 from tokenize_pipeline import TokenDataset, load_config, run
 from tokenize_pipeline_tests.lab import ROOT, SAMPLE
@@ -105,3 +106,18 @@ def test_a_tiny_gpt2_learns_from_the_sample(project):
     }
     assert set(losses) == {"loader", "Trainer"}
     assert all(last < first - 1 for first, last in losses.values())
+
+
+def test_extend_gpt2_and_start_its_embeddings(project):
+    folder = build(project, "extend_gpt2") / "ru/current/tokenizer"
+    old = GPT2LMHeadModel(GPT2Config(n_layer=1, n_head=1, n_embd=4, tie_word_embeddings=False))
+    old.save_pretrained(project / "old")
+    runpy.run_path(str(project / "examples/start_embeddings.py"))["main"](project / "old", folder, project / "new")
+    new, tokenizer = GPT2LMHeadModel.from_pretrained(project / "new"), AutoTokenizer.from_pretrained(project / "new")
+    [new_id], old_ids = (
+        tokenizer(" на").input_ids,
+        AutoTokenizer.from_pretrained("openai-community/gpt2")(" на").input_ids,
+    )
+    for before, after in ((old.transformer.wte, new.transformer.wte), (old.lm_head, new.lm_head)):
+        assert len(after.weight) == 50_407 and after.weight[:50_257].equal(before.weight)
+        assert after.weight[new_id].allclose(before.weight[old_ids].mean(dim=0))

@@ -150,9 +150,11 @@ class Config(Section):
         if all(source.split for source in self.sources):
             self.refuse_unused(["splits"], "when every source has a `split`")
         if not self.tokenizer.needs_sample:
-            self.refuse_unused(["sample"], "with `tokenizer.load`")
+            self.refuse_unused(["sample"], "with `tokenizer.load`, unless `tokenizer.extend` is set")
         elif self.tokenizer.per_language or self.sample.max_bytes is None:
             self.sample.refuse_unused(["temperature"], "unless languages share one `max_bytes`", "sample.")
+        if self.tokenizer.per_language:
+            self.sample.refuse_unused(["weights"], "when each language has its own tokenizer", "sample.")
         if self.tokenizer.per_language and self.output.tokenizer_name:
             raise ValueError("`output.tokenizer_name` names one tokenizer, but each language has its own; remove it")
         if not self.output.has_rows:

@@ -4,10 +4,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, ByteSize, Field, model_validator
 
-from tokenize_pipeline.config.types import AsList, Count, Positive, Section, Seed, Size, Text
+from tokenize_pipeline.config.types import AsList, Count, Name, Positive, Section, Seed, Size, Text
 
 ROLES = ("bos_token", "eos_token", "pad_token", "unk_token", "mask_token")
 DEFAULT_SPECIAL_TOKENS = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")
+MOST_DIGITS = 9
 
 
 def _size_or_name(value: object) -> object:
@@ -22,6 +23,7 @@ class Sample(Section):
     max_bytes: Size | None = ByteSize(256_000_000)
     rate: Annotated[float, Field(gt=0, le=1)] = 1.0
     temperature: Positive = 3.0
+    weights: dict[Name, Positive] | None = None
     seed: Seed = 0
 
 
@@ -30,6 +32,7 @@ class Train(Section):
     vocab_size: Annotated[Count | Text, BeforeValidator(_size_or_name)] = 32000
     min_frequency: Seed = 2
     split: Literal["o200k", "gpt2", "llama3", "whitespace"] = "o200k"
+    digits: Annotated[Count, Field(le=MOST_DIGITS)] | None = None
     normalization: Literal["nfc", "nfd", "nfkc", "nfkd"] | None = None
     lowercase: bool = False
     add_prefix_space: bool = False
@@ -39,6 +42,10 @@ class Train(Section):
     template: Literal["bert", "roberta"] | None = None
     per_language: bool = False
     freeze: bool = False
+
+    @property
+    def splits_as_gpt2(self) -> bool:
+        return self.split == "gpt2" and not self.digits
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -51,8 +58,14 @@ class Train(Section):
         return self
 
 
+class Extend(Section):
+    tokens: Count
+    min_frequency: Seed = 2
+    freeze: bool = False
+
+
 class Save(Section):
-    forms: Annotated[tuple[Literal["vocab_merges", "gpt2", "model_config"], ...], AsList] = ()
+    forms: Annotated[tuple[Literal["vocab_merges", "gpt2", "tiktoken", "model_config"], ...], AsList] = ()
     name_prefix: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] | None = None
     model_type: Text = "gpt2"
     model_max_length: Count | None = None
@@ -70,6 +83,8 @@ class Tokenizer(Section):
     train: Train | None = None
     load: Text | None = None
     revision: Text | None = None
+    split_pattern: Text | None = None
+    extend: Extend | None = None
     special_tokens: Annotated[tuple[Text, ...], AsList] = ()
     added_tokens: Annotated[tuple[Text, ...], AsList] = ()
     bos_token: Text | None = None
@@ -87,11 +102,11 @@ class Tokenizer(Section):
     @property
     def needs_sample(self) -> bool:
         """Whether any token is learned from the corpus."""
-        return not self.load
+        return not self.load or self.extend is not None
 
     @property
     def is_frozen(self) -> bool:
-        return self.training.freeze
+        return (self.extend or self.training).freeze
 
     @property
     def per_language(self) -> bool:
@@ -106,7 +121,7 @@ class Tokenizer(Section):
         if self.train and self.load:
             raise ValueError("give `train` or `load`, not both")
         if not self.load:
-            self.refuse_unused(["revision"], "without `load`")
+            self.refuse_unused(["revision", "split_pattern", "extend"], "without `load`")
         tokens = self.special_tokens + self.added_tokens
         if repeated := [token for token in tokens if tokens.count(token) > 1]:
             raise ValueError(f"{repeated[0]!r} is listed twice in `special_tokens` and `added_tokens`; keep one")

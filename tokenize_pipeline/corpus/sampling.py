@@ -106,6 +106,17 @@ def share_budget(sizes: dict[str, int], max_bytes: int, temperature: float) -> d
     return budgets
 
 
+def weigh_budgets(
+    budgets: dict[str, int], weights: dict[str, float], sizes: dict[str, int], max_bytes: float
+) -> dict[str, int]:
+    """Multiply each share by its weight. No text is repeated, so where a language runs out, the others shrink."""
+    shares = {name: budget * weights.get(name, 1) for name, budget in budgets.items() if budget}
+    if not shares:
+        return budgets
+    scale = min(max_bytes / sum(shares.values()), *(sizes[name] / share for name, share in shares.items()))
+    return budgets | {name: min(sizes[name], int(share * scale + 1e-6)) for name, share in shares.items()}
+
+
 def priority_bound(histogram: np.ndarray, budget: int) -> float:
     """A priority below which there are at least `budget` bytes."""
     bucket = int(np.searchsorted(np.cumsum(histogram), budget))

@@ -27,6 +27,8 @@ def settings_by_step(config: Config) -> Settings:
     tokenizer = _dump(config.tokenizer, "parse_special_tokens")
     if not config.tokenizer.load:
         tokenizer["train"] = _dump(config.tokenizer.training, "freeze")
+    if config.tokenizer.extend:
+        tokenizer["extend"] = _dump(config.tokenizer.extend, "freeze")
     sources = [_dump(source, "path", "name") for source in config.sources]
     output = _dump(config.output, "path", "blend", "max_shrink", "keep_versions")
     chat = _dump(config.chat, "template", "too_long")

@@ -4,11 +4,14 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
+from tokenize_pipeline.names import REFERENCE_ENGINE, SENTENCEPIECE_ENGINE
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import damaged_files, read_manifest, write_manifest
 from tokenize_pipeline.store.sink import FileFacts
 
-_INFO = "record.json"
+INFO = "record.json"
+SENTENCEPIECE_MODEL = "sentencepiece.model"  # Where a folder has it, it decides the ids.
+NEW_TOKENS = "new_tokens.json"  # Of an extended tokenizer: for each new id, the old ids that it replaces.
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,15 @@ class TokenizerInfo(TokenizerFacts):
     unfit_for_fairseq: str | None
     engines: list[tuple[str, str]]  # The engine and the reason for it: without, and with, `parse_special_tokens`.
     files: dict[str, FileFacts] = field(default_factory=dict)
+
+    @property
+    def sentencepiece(self) -> str | None:
+        """The checksum of its SentencePiece model."""
+        return self.files[SENTENCEPIECE_MODEL].xxh3_128 if SENTENCEPIECE_MODEL in self.files else None
+
+    @property
+    def reference(self) -> str:
+        return SENTENCEPIECE_ENGINE if self.sentencepiece else REFERENCE_ENGINE
 
     @property
     def facts(self) -> TokenizerFacts:
@@ -85,23 +97,23 @@ class KeptTokenizer:
 
 def write_folder(folder: Location, info: TokenizerInfo, files: dict[str, bytes]) -> TokenizerInfo:
     written = {name: (folder / name).write(data, durable=True) for name, data in files.items()}
-    return write_manifest(folder / _INFO, dataclasses.replace(info, files=written), durable=True)
+    return write_manifest(folder / INFO, dataclasses.replace(info, files=written), durable=True)
 
 
 def read_folder(folder: Location) -> TokenizerInfo | None:
     """None unless every file is as it was written."""
-    info = read_manifest(TokenizerInfo, folder / _INFO)
+    info = read_manifest(TokenizerInfo, folder / INFO)
     return info if info and not damaged_files(folder, info.files, read_all=True) else None
 
 
 def copy_folder(source: Location, info: TokenizerInfo, target: Location) -> None:
-    for name in [*info.files, _INFO]:
+    for name in [*info.files, INFO]:
         (target / name).write((source / name).read(), durable=True)
 
 
 def share_folder(source: Location, info: TokenizerInfo, target: Location) -> dict[str, FileFacts]:
     """As `copy_folder`, but on a disk the bytes are stored once."""
-    files = info.files | {_INFO: FileFacts.of((source / _INFO).read())}
+    files = info.files | {INFO: FileFacts.of((source / INFO).read())}
     for name in files:
         (source / name).share(target / name)
     return files

@@ -7,7 +7,7 @@ from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_toke
 
 from tokenize_pipeline.config.tokenizer import DEFAULT_SPECIAL_TOKENS
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.tokenizer.patterns import SPLITS
+from tokenize_pipeline.tokenizer.patterns import split_for
 from tokenize_pipeline.tokenizer.vocabulary import Vocabulary, check_roles, usual_roles
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def blank_vocabulary(settings: "Settings") -> Vocabulary:
     if train.lowercase:
         cleaning.append(normalizers.Lowercase())
     # ByteLevel's own option would put a space before every piece of another split.
-    prepends = train.add_prefix_space and train.split != "gpt2"
+    prepends = train.add_prefix_space and not train.splits_as_gpt2
     if prepends:
         cleaning.append(normalizers.Prepend(" "))
     if cleaning:
@@ -63,12 +63,13 @@ def _model(train: "Train", specials: list[str], roles: dict[str, str]) -> models
 
 
 def _pre_tokenizer(train: "Train") -> pre_tokenizers.PreTokenizer:
-    as_gpt2 = train.split == "gpt2"
+    as_gpt2 = train.splits_as_gpt2
     steps = [pre_tokenizers.ByteLevel(add_prefix_space=as_gpt2 and train.add_prefix_space, use_regex=as_gpt2)]
     if train.split == "whitespace":
-        steps.insert(0, pre_tokenizers.Whitespace())
+        numbers = [pre_tokenizers.Split(Regex(rf"\p{{N}}{{1,{train.digits}}}"), "isolated")] if train.digits else []
+        steps = [pre_tokenizers.Whitespace(), *numbers, *steps]
     elif not as_gpt2:
-        steps.insert(0, pre_tokenizers.Split(Regex(SPLITS[train.split]), "isolated"))
+        steps.insert(0, pre_tokenizers.Split(Regex(split_for(train.split, train.digits)), "isolated"))
     if train.model == "wordpiece":  # A longer word would become the unknown token.
         steps.append(pre_tokenizers.FixedLength(_LONGEST_WORDPIECE_WORD))
     return pre_tokenizers.Sequence(steps) if len(steps) > 1 else steps[0]

@@ -1,4 +1,4 @@
-"""Text to ids. The ids are those of `tokenizers`, the reference, whichever engine computes them."""
+"""Text to ids. The ids are those of the reference, `tokenizers` or SentencePiece, whichever engine computes them."""
 
 import contextlib
 import functools
@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.names import FAST_ENGINE, REFERENCE_ENGINE, WORD_ENGINE
+from tokenize_pipeline.names import FAST_ENGINE, REFERENCE_ENGINE, SENTENCEPIECE_ENGINE, WORD_ENGINE
 from tokenize_pipeline.quantities import human_bytes
 from tokenize_pipeline.store.arrays import cut_points, group_sums, offsets
 from tokenize_pipeline.tokenizer.fast_engine import FastEngine
@@ -46,8 +46,13 @@ class EngineMismatch(PipelineError):
         return f"{self.reason} for a text that starts {self.args[1]!r}" if self.args[1] else self.reason
 
 
-def choose_engine(spec: Spec, parse_special_tokens: bool) -> tuple[str, str]:
+def choose_engine(spec: Spec, parse_special_tokens: bool, sentencepiece: bytes | None = None) -> tuple[str, str]:
     """The engine, and for any but the fastest the reason."""
+    if sentencepiece:
+        from tokenize_pipeline.tokenizer.sentencepiece_model import differences
+
+        if differences(sentencepiece) or choose_engine(spec, parse_special_tokens)[0] != FAST_ENGINE:
+            return SENTENCEPIECE_ENGINE, "no other engine gives this model's ids"
     try:
         fast_form(spec, parse_special_tokens)
     except Unsupported as unsupported:
@@ -60,14 +65,21 @@ def choose_engine(spec: Spec, parse_special_tokens: bool) -> tuple[str, str]:
 
 
 class Encoder:
-    def __init__(self, text: str | bytes, engine: str, parse_special_tokens: bool) -> None:
-        self._reference = Reference(text, parse_special_tokens)
+    def __init__(
+        self, text: str | bytes, engine: str, parse_special_tokens: bool, sentencepiece: bytes | None = None
+    ) -> None:
+        if sentencepiece:
+            from tokenize_pipeline.tokenizer.sentencepiece_reference import SentencePieceReference
+
+            self._reference: Reference = SentencePieceReference(text, parse_special_tokens, sentencepiece)
+        else:
+            self._reference = Reference(text, parse_special_tokens)
         self.reference = self._reference.tokenizer
         self._name = engine
         self._engine: Engine | None = None
         self._unchecked: float = _FIRST_CHECK_CHARACTERS
         self._chooser = random.Random(0)
-        if engine != REFERENCE_ENGINE:
+        if engine in _ENGINES:
             try:
                 self._engine = _ENGINES[engine](orjson.loads(text), self._reference, parse_special_tokens)
             except Unsupported as error:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import orjson
 
 from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.tokenizer.tiktoken_form import split_pattern, tiktoken_files
 from tokenize_pipeline.tokenizer.vocabulary import Spec, Vocabulary, pretty_json, steps
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ def saved_files(vocabulary: Vocabulary, save: "Save", chat_template: str | None)
         files["tokenizer_config.json"] = pretty_json(orjson.loads(files["tokenizer_config.json"]) | given)
     if "model_config" in save.forms:
         files["config.json"] = _model_config(vocabulary, save)
+    if "tiktoken" in save.forms:
+        files |= tiktoken_files(vocabulary)
     if "vocab_merges" in save.forms or "gpt2" in save.forms:
         tokens = dict(sorted(vocabulary.tokenizer.get_vocab().items(), key=lambda item: item[1]))
         merges = "".join(f"{left} {right}\n" for left, right in vocabulary.spec["model"]["merges"])
@@ -43,20 +46,26 @@ def check_forms(spec: Spec, settings: "Settings") -> None:
             raise PipelineError(
                 f"`tokenizer.save.model_type`: transformers has no {settings.save.model_type!r}. Try gpt2 or llama."
             )
-    forms = [form for form in settings.save.forms if form != "model_config"]
-    if forms and (lost := _not_in_vocab_and_merges(spec, settings)):
-        raise PipelineError(
-            f"The saved form {forms[0]} holds only tokens and merges, so it would lose {', '.join(lost)}. "
-            "Change that, or drop the form from `tokenizer.save.forms`: tokenizer.json holds everything."
-        )
+    for form in settings.save.forms:
+        if form != "model_config" and (lost := _lost_in(form, spec, settings)):
+            raise PipelineError(
+                f"The saved form {form} holds little more than tokens, so it would lose {', '.join(lost)}. "
+                "Change that, or drop the form from `tokenizer.save.forms`: tokenizer.json holds everything."
+            )
 
 
-def _not_in_vocab_and_merges(spec: Spec, settings: "Settings") -> list[str]:
+def _lost_in(form: str, spec: Spec, settings: "Settings") -> list[str]:
+    is_tiktoken = form == "tiktoken"
     model, splitting = spec["model"], steps(spec["pre_tokenizer"])
     cleaning = {step["type"] for step in steps(spec["normalizer"])}
+    splits_as_gpt2 = [(step["type"], step.get("use_regex")) for step in splitting] == [("ByteLevel", True)]
     lost = {
-        "`model`": model["type"] != "BPE" or model.get("ignore_merges") or model.get("byte_fallback"),
-        "`split` (it must be gpt2)": [(s["type"], s.get("use_regex")) for s in splitting] != [("ByteLevel", True)],
+        "`model`": model["type"] != "BPE"
+        or (model.get("ignore_merges") and not is_tiktoken)
+        or model.get("byte_fallback"),
+        "`digits`": settings.training.digits and not is_tiktoken,
+        "`split` (it must be gpt2)": not is_tiktoken and not splits_as_gpt2,
+        "`split` (it must be one pattern)": is_tiktoken and not split_pattern(spec),
         "`lowercase`": "Lowercase" in cleaning,
         "`normalization`": cleaning - {"Lowercase", "Prepend"},
         "`add_prefix_space`": "Prepend" in cleaning or any(step.get("add_prefix_space") for step in splitting),

@@ -11,8 +11,9 @@ import rustbpe
 from tokenizers import Tokenizer
 
 from tokenize_pipeline.names import REFERENCE_ENGINE
+from tokenize_pipeline.tokenizer.byte_alphabet import ALPHABET, to_token
 from tokenize_pipeline.tokenizer.encode import Encoder, choose_engine
-from tokenize_pipeline.tokenizer.patterns import SPACES, SPLITS
+from tokenize_pipeline.tokenizer.patterns import SPACES, split_for
 from tokenize_pipeline.tokenizer.vocabulary import Spec
 
 if TYPE_CHECKING:
@@ -20,10 +21,6 @@ if TYPE_CHECKING:
 
 Merge = tuple[str, str]
 _TEXTS_AT_ONCE = 100_000
-
-# GPT-2's alphabet: a printable byte stands for itself, and the others are numbered from U+0100.
-_UNPRINTABLE = [byte for byte in range(256) if not chr(byte).isprintable() or byte == 32]
-_ALPHABET = {byte: 256 + _UNPRINTABLE.index(byte) if byte in _UNPRINTABLE else byte for byte in range(256)}
 
 
 def train_fast_bpe(
@@ -33,10 +30,10 @@ def train_fast_bpe(
     trainer = rustbpe.Tokenizer()
     cleaned = map(_cleaner(blank, train), texts())
     # Grouped, the branches without a look-ahead run as one automaton and not by backtracking.
-    pattern = f"(?:{SPLITS[train.split].removesuffix(f'|{SPACES}')})|{SPACES}"
+    pattern = f"(?:{split_for(train.split, train.digits).removesuffix(f'|{SPACES}')})|{SPACES}"
     trainer.train_from_iterator(cleaned, vocab_size - len(specials), _TEXTS_AT_ONCE, pattern)
     ranked = [bytes(token) for token, _ in sorted(trainer.get_mergeable_ranks(), key=lambda item: item[1])]
-    merges = recover_merges([token.decode("latin-1").translate(_ALPHABET) for token in ranked[256:]])
+    merges = recover_merges(list(map(to_token, ranked[256:])))
     if train.min_frequency > 1 and merges:
         last = ranked[-1].decode(errors="ignore")
         merges = merges[: _frequent_merges(blank, _model(specials, merges), train.min_frequency, last, texts)]
@@ -44,7 +41,7 @@ def train_fast_bpe(
 
 
 def _model(specials: list[str], merges: list[Merge]) -> Spec:
-    tokens = dict.fromkeys([*specials, *sorted(map(chr, _ALPHABET.values())), *map("".join, merges)])
+    tokens = dict.fromkeys([*specials, *ALPHABET, *map("".join, merges)])
     return {"vocab": {token: n for n, token in enumerate(tokens)}, "merges": merges}
 
 
@@ -55,11 +52,11 @@ def _cleaner(blank: Tokenizer, train: "Train") -> Callable[[str], str]:
     def clean(text: str) -> str:
         if form and not unicodedata.is_normalized(form, text):  # type: ignore[arg-type]
             text = blank.normalizer.normalize_str(text)
-            if train.split != "gpt2":
+            if not train.splits_as_gpt2:
                 return text
         elif train.lowercase:
             text = text.replace("Σ", "σ").lower()  # The normalizer knows no final sigma.
-        return " " + text if train.add_prefix_space and not (train.split == "gpt2" and text[:1] == " ") else text
+        return " " + text if train.add_prefix_space and not (train.splits_as_gpt2 and text[:1] == " ") else text
 
     return clean
 
@@ -67,7 +64,7 @@ def _cleaner(blank: Tokenizer, train: "Train") -> Callable[[str], str]:
 def recover_merges(tokens: list[str]) -> list[Merge]:
     """A token's merge is the pair left when the merges before it have been applied to its own bytes."""
     ranks: dict[Merge, int] = {}
-    known = set(map(chr, _ALPHABET.values()))
+    known = set(ALPHABET)
     for token in tokens:
         halves = [(token[:n], token[n:]) for n in range(1, len(token)) if token[:n] in known and token[n:] in known]
         ranks[halves[0] if len(halves) == 1 else _replay(token, ranks)] = len(ranks)

@@ -1,15 +1,20 @@
 """Opening an existing tokenizer in any saved form. No code that comes with it is ever run."""
 
 import json
+import string
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
+import orjson
+from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from tokenize_pipeline.config.tokenizer import ROLES
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.quantities import first_few
+from tokenize_pipeline.store.tokenizer_folders import INFO, SENTENCEPIECE_MODEL
+from tokenize_pipeline.tokenizer.added import add_declared, add_missing, from_json, special
 from tokenize_pipeline.tokenizer.origin import TokenizerOrigin
+from tokenize_pipeline.tokenizer.ranks import is_rank_file, open_rank_file, open_tekken
 from tokenize_pipeline.tokenizer.vocabulary import (
     Vocabulary,
     bos_template,
@@ -22,18 +27,26 @@ from tokenize_pipeline.tokenizer.vocabulary import (
 if TYPE_CHECKING:
     from tokenize_pipeline.config.tokenizer import Tokenizer as Settings
 
-_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+_MODEL_FILES = ("tokenizer.json", "*vocab.json", "encoder.json", "*.model", "tekken.json", "*.tiktoken", "vocab.txt")
+_BERT_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 
 
 def load_vocabulary(origin: TokenizerOrigin, settings: "Settings") -> Vocabulary:
-    vocabulary = open_vocabulary(origin)
-    tokenizer = vocabulary.tokenizer
+    vocabulary = open_vocabulary(origin, settings.split_pattern)
+    tokenizer, model = vocabulary.tokenizer, vocabulary.attachments.get(SENTENCEPIECE_MODEL)
     before = tokenizer.get_vocab_size()
-    vocabulary.roles = usual_roles(list(settings.special_tokens)) | vocabulary.roles | settings.roles
-    _add_missing(tokenizer, [AddedToken(token, special=True, normalized=False) for token in settings.special_tokens])
-    _add_missing(tokenizer, [AddedToken(token, special=False, normalized=True) for token in settings.added_tokens])
-    check_roles(tokenizer, vocabulary.roles)
-    _add_missing(tokenizer, [AddedToken(token, special=True, normalized=False) for token in vocabulary.roles.values()])
+    add_missing(tokenizer, list(map(special, settings.special_tokens)))
+    # SentencePiece normalizes for itself, so there a token can only be found in the text as it is.
+    add_missing(tokenizer, [AddedToken(token, special=False, normalized=not model) for token in settings.added_tokens])
+    set_roles(vocabulary, usual_roles(list(settings.special_tokens)) | vocabulary.roles | settings.roles)
+    if model and not settings.extend:
+        from tokenize_pipeline.tokenizer.sentencepiece_model import differences
+
+        if differing := differences(model):
+            vocabulary.notes.append(
+                f"The ids are SentencePiece's, from the published {SENTENCEPIECE_MODEL}. The published tokenizer.json, "
+                f"which `AutoTokenizer` opens, may give others for: {'; '.join(differing)}."
+            )
     if (after := tokenizer.get_vocab_size()) > before:
         vocabulary.notes.append(
             f"The vocabulary of {origin.name} grew from {before:,} to {after:,} tokens. "
@@ -42,24 +55,37 @@ def load_vocabulary(origin: TokenizerOrigin, settings: "Settings") -> Vocabulary
     return vocabulary
 
 
-def open_vocabulary(origin: TokenizerOrigin) -> Vocabulary:
+def set_roles(vocabulary: Vocabulary, roles: dict[str, str]) -> None:
+    check_roles(vocabulary.tokenizer, roles)
+    add_missing(vocabulary.tokenizer, list(map(special, roles.values())))
+    vocabulary.roles = roles
+
+
+def open_vocabulary(origin: TokenizerOrigin, split_pattern: str | None = None) -> Vocabulary:
     path = origin.fetch()
     try:
-        return _open(path)
+        return _open(path, split_pattern)
     except PipelineError:
         raise
     except Exception as error:  # `tokenizers` raises plain Exceptions.
         raise PipelineError(f"The tokenizer {origin.name} cannot be opened: {error}. Check its files.") from None
 
 
-def _open(path: Path) -> Vocabulary:
+def _open(path: Path, split_pattern: str | None) -> Vocabulary:
     folder = path if path.is_dir() else path.parent
     # Files beside some other file need not be about it.
-    has_companions = path.is_dir() or path.name in ("tokenizer.json", "vocab.json")
+    has_companions = path.is_dir() or path.name in ("tokenizer.json", "vocab.json", "vocab.txt")
     settings = {}
     if has_companions:
         settings = _read_json(folder / "special_tokens_map.json") | _read_json(folder / "tokenizer_config.json")
-    tokenizer, roles = _open_model(path, folder, settings)
+    file = _model_file(folder, settings) if path.is_dir() else path
+    if file and is_rank_file(file.read_bytes()):
+        bare = Vocabulary(open_rank_file(file, split_pattern), {})
+    elif split_pattern:
+        raise PipelineError(f"`tokenizer.split_pattern` is for tiktoken rank files, and {path} is none; remove it.")
+    else:
+        bare = _open_model(file, settings) if file else Vocabulary(*_convert_with_transformers(folder))
+    tokenizer, roles = bare.tokenizer, bare.roles
     named = {role: _content(settings.get(role)) for role in ROLES}
     named["bos_token"] = named["bos_token"] or _content(settings.get("cls_token"))
     named["eos_token"] = named["eos_token"] or _content(settings.get("sep_token"))
@@ -79,28 +105,66 @@ def _open(path: Path) -> Vocabulary:
         extras["chat_template"] = (folder / "chat_template.jinja").read_text(encoding="utf-8")
     if isinstance(length := settings.get("model_max_length"), int) and length < 2**31:
         extras["model_max_length"] = length
-    return Vocabulary(tokenizer, roles, extras)
+    return Vocabulary(tokenizer, roles, bare.extras | extras, bare.notes, bare.attachments)
 
 
-def _open_model(path: Path, folder: Path, settings: dict[str, Any]) -> tuple[Tokenizer, dict[str, str]]:
-    if path.is_dir():
-        if not (folder / "tokenizer.json").exists() and (settings.get("tokenizer_class") or _model_type(folder)):
-            return _convert_with_transformers(folder)
-        patterns = ("tokenizer.json", "*vocab.json", "encoder.json", "*.model")
-        found = next((files for pattern in patterns if (files := sorted(folder.glob(pattern)))), [])
-        if len(found) != 1:
-            raise PipelineError(
-                f"{folder} needs one tokenizer.json, vocab.json with merges.txt, or SentencePiece .model. "
-                f"It holds {first_few(sorted(file.name for file in folder.iterdir())) or 'nothing'}; name the file."
-            )
-        path = found[0]
-    if path.suffix == ".model":
+def _model_file(folder: Path, settings: dict[str, Any]) -> Path | None:
+    """None where only the model's class in `transformers` knows how the files are meant."""
+    if not (folder / "tokenizer.json").exists() and (settings.get("tokenizer_class") or _model_type(folder)):
+        return None
+    found = next((files for pattern in _MODEL_FILES if (files := sorted(folder.glob(pattern)))), [])
+    if len(found) != 1:
+        raise PipelineError(
+            f"{folder} needs one of {', '.join(_MODEL_FILES)}. "
+            f"It holds {first_few(sorted(file.name for file in folder.iterdir())) or 'nothing'}; name the file."
+        )
+    return found[0]
+
+
+def _open_model(path: Path, settings: dict[str, Any]) -> Vocabulary:
+    if ".model" in path.suffixes[-2:] and path.suffix != ".json":  # Mistral's end in a version, as in .model.v3.
         from tokenize_pipeline.tokenizer.sentencepiece_model import convert_sentencepiece
 
-        return convert_sentencepiece(path)
+        return Vocabulary(*convert_sentencepiece(path), attachments={SENTENCEPIECE_MODEL: path.read_bytes()})
     if path.name == "encoder.json" or path.name.endswith("vocab.json"):
-        return _byte_level_bpe(path), {}
-    return Tokenizer.from_str(path.read_text(encoding="utf-8-sig")), {}
+        return Vocabulary(_byte_level_bpe(path), {})
+    text = path.read_text(encoding="utf-8-sig")
+    if path.suffix == ".txt":
+        return _bert_wordpiece(path, text, settings)
+    content = orjson.loads(text)
+    if "model" not in content and "pattern" in content.get("config", {}):
+        return Vocabulary(open_tekken(path, content), {})
+    tokenizer, declared = Tokenizer.from_str(text), content.get("added_tokens", [])
+    if any(tokenizer.token_to_id(token["content"]) != token["id"] for token in declared):
+        tokenizer = Vocabulary.of(content | {"added_tokens": []}).tokenizer
+        add_declared(tokenizer, {token["id"]: from_json(token) for token in declared}, str(path))
+    # A folder that this package published keeps its reference.
+    model = path.with_name(SENTENCEPIECE_MODEL)
+    is_ours = path.with_name(INFO).exists() and model.exists()
+    return Vocabulary(tokenizer, {}, attachments={SENTENCEPIECE_MODEL: model.read_bytes()} if is_ours else {})
+
+
+def _bert_wordpiece(path: Path, text: str, settings: dict[str, Any]) -> Vocabulary:
+    """A token's id is its line. The file does not say whether text is lowercased, but its tokens show it."""
+    tokens = {token: number for number, token in enumerate(text.removesuffix("\n").split("\n"))}
+    if missing := [token for token in ("[UNK]", "[CLS]", "[SEP]") if token not in tokens]:
+        raise PipelineError(f"{path} is not BERT's vocab.txt: it has no line {missing[0]}. Use a tokenizer.json.")
+    is_uncased = settings.get("do_lower_case", not any(token in tokens for token in string.ascii_uppercase))
+    tokenizer = Tokenizer(models.WordPiece(tokens, unk_token="[UNK]"))
+    tokenizer.normalizer = normalizers.BertNormalizer(
+        handle_chinese_chars=settings.get("tokenize_chinese_chars", True),
+        strip_accents=settings.get("strip_accents"),
+        lowercase=is_uncased,
+    )
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.BertPreTokenizer(), decoders.WordPiece()
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", tokens["[SEP]"]), ("[CLS]", tokens["[CLS]"]))
+    tokenizer.add_special_tokens([token for token in _BERT_TOKENS if token in tokens])
+    note = (
+        f"{path.name} is read as {'an uncased' if is_uncased else 'a cased'} BERT's, going by its tokens. If that is "
+        "wrong, set `do_lower_case` in a tokenizer_config.json beside it."
+    )
+    framing = {"cls_token": "[CLS]", "sep_token": "[SEP]"}
+    return Vocabulary(tokenizer, {}, framing, [] if "do_lower_case" in settings else [note])
 
 
 def _model_type(folder: Path) -> str | None:
@@ -124,7 +188,6 @@ def _byte_level_bpe(vocab: Path) -> Tokenizer:
 
 
 def _convert_with_transformers(folder: Path) -> tuple[Tokenizer, dict[str, str]]:
-    """Without a tokenizer.json, only the model's class knows how the files are meant."""
     from transformers import AutoTokenizer
 
     loaded = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, local_files_only=True)
@@ -138,26 +201,14 @@ def _convert_with_transformers(folder: Path) -> tuple[Tokenizer, dict[str, str]]
 
 def _add_declared(tokenizer: Tokenizer, folder: Path, settings: dict[str, Any]) -> None:
     """Tokens that only the companion files list, in the order in which `transformers` adds them."""
-    declared = {n: {"content": token} for token, n in _read_json(folder / "added_tokens.json").items()}
-    declared |= {int(n): token for n, token in settings.get("added_tokens_decoder", {}).items()}
-    _add_missing(
-        tokenizer,
-        [
-            AddedToken(token["content"], **{flag: token[flag] for flag in _FLAGS if flag in token})
-            for _, token in sorted(declared.items())
-        ],
-    )
+    listed = {n: {"content": token} for token, n in _read_json(folder / "added_tokens.json").items()}
+    declared = listed | {int(n): token for n, token in settings.get("added_tokens_decoder", {}).items()}
+    file = "tokenizer_config.json" if declared.keys() - listed.keys() else "added_tokens.json"
+    add_declared(tokenizer, {number: from_json(token) for number, token in declared.items()}, str(folder / file))
     more = settings.get("additional_special_tokens") or settings.get("extra_special_tokens") or []
     order = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
     named = [*(settings.get(role) for role in order), *(more.values() if isinstance(more, dict) else more)]
-    _add_missing(tokenizer, [AddedToken(text, special=True, normalized=False) for t in named if (text := _content(t))])
-
-
-def _add_missing(tokenizer: Tokenizer, tokens: list[AddedToken]) -> None:
-    """Adding a token again would reset its flags, so that is done only to make it special."""
-    present = {token.content: token.special for token in tokenizer.get_added_tokens_decoder().values()}
-    if new := [token for token in tokens if token.content not in present or token.special > present[token.content]]:
-        tokenizer.add_tokens(new)
+    add_missing(tokenizer, [special(text) for t in named if (text := _content(t))])
 
 
 def _content(token: Any) -> str | None:

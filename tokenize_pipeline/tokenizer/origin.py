@@ -10,7 +10,15 @@ from tokenize_pipeline.store.credentials import redact
 from tokenize_pipeline.store.keys import checksum
 
 COMPANIONS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "config.json", "*.jinja")
-_WITHOUT_TOKENIZER_JSON = ("*vocab.json", "*merges.txt", "vocab.txt", "*.model", "encoder.json", "vocab.bpe")
+_WITHOUT_TOKENIZER_JSON: tuple[str, ...] = (
+    "*vocab.json",
+    "*merges.txt",
+    "vocab.txt",
+    "*.model",
+    "encoder.json",
+    "vocab.bpe",
+)
+_WITHOUT_TOKENIZER_JSON += ("tekken.json", "*.tiktoken", "tiktoken.json")
 
 
 @dataclass(frozen=True)
@@ -26,7 +34,7 @@ class TokenizerOrigin:
             if revision:
                 raise PipelineError(f"`tokenizer.revision` has no effect on the local tokenizer {path}; remove it.")
             return cls(name, path)
-        if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name) or name.endswith((".json", ".model", ".txt")):
+        if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name) or name.endswith((".json", ".model", ".txt", ".tiktoken")):
             raise PipelineError(f"The tokenizer {redact(name)} is no Hub id, and there is no such path in {root}.")
         return cls(name, None, revision)
 

@@ -32,7 +32,7 @@ _LOCAL_REPLACEMENTS = (" ", "\n", "``", "''", " {2,}", r"\A | \z")
 # Whether these split between two plain characters depends on those two alone.
 _LOCAL_SPLITTERS = {"BertPreTokenizer", "ByteLevel", "Digits", "Metaspace", "Punctuation", "Whitespace"}
 _LOCAL_SPLITTERS |= {"WhitespaceSplit"}
-_LOCAL_PATTERNS = (" ", *patterns.COMPARED, *patterns.DEEPSEEK3, patterns.GPT2_SINGLE_DIGITS)
+_LOCAL_PATTERNS = (" ", *patterns.COMPARED, *patterns.DEEPSEEK3)
 # An apostrophe may start a contraction.
 _SIGNS = set(string.punctuation + "，。、！？；：।") - set("'`")
 

@@ -1,12 +1,14 @@
-"""A bare SentencePiece .model as a `tokenizers` tokenizer with the same ids."""
+"""A bare SentencePiece .model as a `tokenizers` tokenizer, and where that would give other ids."""
 
 from pathlib import Path
 from typing import Any
 
+from sentencepiece import SentencePieceProcessor
 from sentencepiece import sentencepiece_model_pb2 as schema
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.tokenizer.ranks import all_merges
 from tokenize_pipeline.tokenizer.vocabulary import bos_template
 
 _SPACE = "▁"
@@ -51,14 +53,37 @@ def convert_sentencepiece(path: Path) -> tuple[Tokenizer, dict[str, str]]:
     return tokenizer, roles
 
 
+def differences(model: bytes) -> list[str]:
+    """The text for which the converted tokenizer may not give SentencePiece's ids."""
+    proto, kinds = schema.ModelProto.FromString(model), schema.ModelProto.SentencePiece
+    cleaning, is_unigram = proto.normalizer_spec, proto.trainer_spec.model_type == proto.trainer_spec.UNIGRAM
+    present = {piece.type for piece in proto.pieces}
+    scores = {piece.piece: piece.score for piece in proto.pieces if piece.type == kinds.NORMAL}
+    merged = [score for piece, score in scores.items() if len(piece) > 1 and piece.strip(_SPACE)]
+    found = {
+        "characters that are normalized together, such as ｶﾞ or ™ with an accent": cleaning.precompiled_charsmap,
+        "text that spells ▁ or a byte, such as <0x41>": cleaning.remove_extra_whitespaces or is_unigram,
+        "words with two ways to cut them that score nearly alike": is_unigram or len(set(merged)) < len(merged),
+        "user-defined and unused pieces": present & {kinds.USER_DEFINED, kinds.UNUSED},
+        "pieces with a character that is no piece": not scores.keys() >= set("".join(scores)),
+        "runs of spaces": not cleaning.escape_whitespaces or not (is_unigram or _merges_spaces_alike(model, scores)),
+    }
+    return [text for text, applies in found.items() if applies]
+
+
 def _merges(scores: dict[str, float]) -> list[tuple[str, str]]:
-    """SentencePiece joins any two neighbours that spell a piece, the best-scored piece first."""
-    return [
-        (piece[:cut], piece[cut:])
-        for piece in sorted(scores, key=lambda piece: -scores[piece])
-        for cut in range(len(piece) - 1, 0, -1)
-        if piece[:cut] in scores and piece[cut:] in scores
-    ]
+    return all_merges(dict.fromkeys(sorted(scores, key=lambda piece: -scores[piece])))
+
+
+def _merges_spaces_alike(model: bytes, scores: dict[str, float]) -> bool:
+    """Llama's pieces of spaces all have one score. SentencePiece then merges from the left, and BPE by rank."""
+    runs = {piece: score for piece, score in scores.items() if not piece.strip(_SPACE)}
+    if len(set(runs.values())) == len(runs):
+        return True
+    converted = models.BPE({piece: n for n, piece in enumerate(runs)}, _merges(runs))
+    processor = SentencePieceProcessor(model_proto=model)
+    found = (processor.encode(" " * size, out_type=str) for size in range(1, 4 * max(map(len, runs))))
+    return all(pieces == [token.value for token in converted.tokenize("".join(pieces))] for pieces in found)
 
 
 def _normalizer(spec: Any) -> normalizers.Sequence:

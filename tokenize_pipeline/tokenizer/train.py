@@ -35,7 +35,7 @@ def train_vocabulary(settings: "Settings", vocab_size: int, texts: Texts, sample
     specials = [token["content"] for token in spec["added_tokens"]]
 
     def pieces() -> Iterator[str]:
-        return (piece for text in texts() for piece in _cut_long_words(text))
+        return (piece for text in texts() for piece in cut_long_words(text))
 
     plain_bpe = train.model == "bpe" and train.split != "whitespace" and not train.end_of_word_suffix
     if plain_bpe and sample_bytes >= FAST_TRAINING_BYTES:
@@ -99,7 +99,7 @@ def _refuse_learned_specials(model: Spec, specials: list[str]) -> None:
             )
 
 
-def _cut_long_words(text: str) -> Iterator[str]:
+def cut_long_words(text: str) -> Iterator[str]:
     start = 0
     for end in range(_LONGEST_WORD, len(text), _LONGEST_WORD):
         window = text[end - _LONGEST_WORD : end]

@@ -29,6 +29,16 @@ class Vocabulary:
     roles: dict[str, str]  # Such as {"eos_token": "</s>"}.
     extras: dict[str, Any] = field(default_factory=dict)  # Carried along in tokenizer_config.json.
     notes: list[str] = field(default_factory=list)
+    attachments: dict[str, bytes] = field(default_factory=dict)  # Files that are published with it.
+
+    @classmethod
+    def of(cls, spec: Spec) -> "Vocabulary":
+        return cls(Tokenizer.from_buffer(orjson.dumps(spec)), {})
+
+    @functools.cached_property
+    def id_count(self) -> int:
+        """One more than the largest id."""
+        return max(self.tokenizer.get_vocab().values()) + 1
 
     @functools.cached_property
     def text(self) -> str:
@@ -45,7 +55,11 @@ class Vocabulary:
         # A model's own class would rebuild the pre-tokenizer, and give other ids for SmolLM2.
         settings = {**self.extras, **self.roles, "tokenizer_class": "PreTrainedTokenizerFast"}
         settings["clean_up_tokenization_spaces"] = False
-        return {"tokenizer.json": self.text.encode(), "tokenizer_config.json": pretty_json(settings)}
+        return {
+            "tokenizer.json": self.text.encode(),
+            "tokenizer_config.json": pretty_json(settings),
+            **self.attachments,
+        }
 
     def role_ids(self) -> dict[str, int]:
         return {role: self.tokenizer.token_to_id(token) for role, token in self.roles.items()}

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from tokenize_pipeline import PipelineError
 from tokenize_pipeline.compute import batching, workers
 from tokenize_pipeline.corpus import files, sampling
 from tokenize_pipeline.corpus.sampling import read_sample, share_budget
@@ -29,6 +30,23 @@ def test_the_budget_is_filled_evenly_from_all_files(training_lab):
     assert 199_996 < size(texts) <= 200_000
     per_file = Counter(text[0] for text in texts)
     assert all(0.2 < per_file[str(number)] / len(texts) < 0.3 for number in range(4))
+
+
+@pytest.mark.parametrize(("max_bytes", "total"), [("40kB", 40_000), ("256MB", None), (None, None)])
+def test_a_weight_multiplies_a_language_s_share(training_lab, max_bytes, total):
+    texts = prose(500)
+    for language in ("de", "en", "hi"):
+        training_lab.write(f"raw/{language}/a.jsonl", [language + text for text in texts])
+    drawn = sample(training_lab, max_bytes=max_bytes, weights={"hi": 3})
+    de, en, hi = (size(text for text in drawn if text.startswith(language)) for language in ("de", "en", "hi"))
+    assert [3 * de, 3 * en] == pytest.approx([hi, hi], abs=12)
+    assert hi == pytest.approx(0.6 * total if total else size(texts) + 1000, abs=4)
+
+
+def test_a_weight_for_no_language_is_refused(training_lab):
+    training_lab.write("raw/en/a.jsonl", ["x"])
+    with pytest.raises(PipelineError, match="names hindi, but the languages are en"):
+        sample(training_lab, weights={"hindi": 3})
 
 
 def test_the_sample_does_not_depend_on_files_or_parts(training_lab, monkeypatch):

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import json
+import random
 
 import fastokens
 import numpy as np
@@ -14,6 +15,7 @@ from transformers import GemmaTokenizer, tokenization_utils_tokenizers
 from transformers.models.qwen2 import tokenization_qwen2 as qwen2
 from transformers.models.qwen3_5 import tokenization_qwen3_5 as qwen3_5
 
+from tokenize_pipeline.config.tokenizer import MOST_DIGITS
 from tokenize_pipeline.steps.tokenized_documents import encoders as opened
 from tokenize_pipeline.tokenizer import encode, fast_engine, patterns
 from tokenize_pipeline.tokenizer.encode import Encoder, choose_engine
@@ -61,7 +63,9 @@ def metaspace(scheme):
 DIGITS = {
     "pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "Digits", "individual_digits": True}, BYTES]}
 }
-PATTERNS = {name: getattr(patterns, name) for name in ("GPT2", "LLAMA3", "QWEN2", "QWEN3_5", "O200K", "TEKKEN")}
+PATTERNS = {
+    name: getattr(patterns, name) for name in ("GPT2", "LLAMA3", "CL100K", "QWEN2", "QWEN3_5", "O200K", "TEKKEN")
+}
 SPLITS = {"gpt2": {}, "digits": DIGITS, "deepseek": split(*patterns.DEEPSEEK3)}
 SPLITS |= {name: split(pattern) for name, pattern in PATTERNS.items()}
 FORMS = SPLITS | {name: {"normalizer": {"type": name}} for name in ("NFC", "NFD", "NFKC", "NFKD", "Lowercase")}
@@ -195,3 +199,16 @@ def test_after_a_mismatch_all_text_of_the_tokenizer_is_encoded_again(lab, monkey
     assert [found["engine"] for found in result.languages.values()] == ["tokenizers"] * 2
     assert sorted(lab.texts()) == sorted(ALL_TEXTS)
     assert lab.run().dagster_run_id is None
+
+
+@pytest.mark.parametrize("name", patterns.SPLITS)
+def test_each_length_of_digit_groups(tiny_tokenizer, name):
+    spec, rng = json.loads(tiny_tokenizer.read_text()), random.Random(0)
+    vocab = spec["model"]["vocab"]
+    for pair in [("1", "1"), ("Ġ", "1"), ("11", "1"), ("1", "Â"), ("²", "1"), ("1", "a")]:
+        vocab.setdefault("".join(pair), len(vocab))
+        spec["model"]["merges"].append(pair)
+    texts = ["".join(rng.choices(["1", "111", "1" * 7, *"² a\n.٣"], k=12)) for _ in range(200)]
+    for digits in range(1, MOST_DIGITS + 1):
+        text = json.dumps(spec | split(patterns.split_for(name, digits)))
+        assert_same(Encoder(text, "fastokens", False), Tokenizer.from_str(text), texts)

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import sentencepiece
@@ -187,3 +188,39 @@ def test_a_tokenizer_for_each_language(lab, llama_model):
     lab.set(tokenizer={"load": "own/{language}"}).build()
     assert lab.documents() != lab.documents("ru")
     assert lab.texts() == lab.texts("ru") == ["same text"]
+
+
+@pytest.mark.parametrize("name", ["google-bert/bert-base-cased", "google-bert/bert-base-uncased"])
+def test_bert_s_bare_vocab_txt(lab, name):
+    folder = Path(snapshot_download(name, allow_patterns=["vocab.txt", "tokenizer.json"]))
+    lab.write("bert/vocab.txt", (folder / "vocab.txt").read_bytes().replace(b"\n", b"\r\n"))
+    notes = build(lab, "bert/vocab.txt").notes
+    assert ("an uncased" in notes[0]) == ("uncased" in name)
+    reference = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    assert lab.documents() == [encoding.ids for encoding in reference.encode_batch(TEXTS)]
+
+
+def declare(lab, file, number):
+    token = {"content": "<|end|>", "special": True, "normalized": False, "lstrip": False, "rstrip": False}
+    if file == "tokenizer.json":
+        spec = json.loads((lab.root / "tok/tokenizer.json").read_text())
+        content = spec | {"added_tokens": [*spec["added_tokens"], token | {"id": number, "single_word": False}]}
+    else:
+        content = {"<|end|>": number} if file == "added_tokens.json" else {"added_tokens_decoder": {number: token}}
+    lab.write(f"tok/{file}", json.dumps(content))
+    return build(lab, "tok", ["x"], eos_token="<|end|>", special_tokens=["<|later|>"])
+
+
+@pytest.mark.parametrize("file", ["tokenizer_config.json", "added_tokens.json", "tokenizer.json"])
+def test_a_declared_id_is_honoured_or_refused(lab, file):
+    original = (lab.root / "tok/tokenizer.json").read_bytes()
+    for number in (900, 950):
+        lab.write("tok/tokenizer.json", original)
+        declare(lab, file, number)
+        reloaded = AutoTokenizer.from_pretrained(lab.current() / "tokenizer")
+        assert lab.documents()[0][-1] == reloaded.eos_token_id == number
+        assert (reloaded.convert_tokens_to_ids("<|later|>"), len(reloaded)) == (number + 1, number + 2)
+    for number, why in ((30, "that is the id of"), (10**9, "it can only have the id 900")):
+        lab.write("tok/tokenizer.json", original)
+        with pytest.raises(PipelineError, match=f"{file} declares '<.end.>' as id {number}, but {why}"):
+            declare(lab, file, number)

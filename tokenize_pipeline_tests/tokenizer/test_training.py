@@ -121,7 +121,7 @@ def test_a_token_can_span_a_line_end():
 
 
 def test_a_very_long_word_is_cut_for_training():
-    pieces = list(train._cut_long_words("a b " + "x" * 100_000 + " " * 10_000))
+    pieces = list(train.cut_long_words("a b " + "x" * 100_000 + " " * 10_000))
     assert "".join(pieces) == "a b " + "x" * 100_000 + " " * 10_000
     assert max(map(len, pieces)) <= 4096
 
@@ -236,3 +236,15 @@ def test_a_form_that_would_lose_a_setting_is_refused_before_sampling(training_la
     with pytest.raises(PipelineError, match=f"would lose `{setting}`"):
         training_lab.build()
     assert not (training_lab.root / ".tokenize/samples").exists()
+
+
+@pytest.mark.parametrize("fast", [False, True])
+@pytest.mark.parametrize(("split", "digits"), [("o200k", 1), ("gpt2", 2), ("llama3", 4), ("whitespace", 2)])
+def test_digits_bounds_the_digits_in_a_token(training_lab, split, digits, fast, monkeypatch):
+    monkeypatch.setattr(train, "FAST_TRAINING_BYTES", 0 if fast else 10**9)
+    training_lab.write("raw/en/a.jsonl", ["in 1234567 or a1234567"] * 5)
+    training_lab.set(tokenizer={"train": {"split": split, "digits": digits}}).build()
+    tokens = [training_lab.tokenizer().id_to_token(n).lstrip("Ġ") for n in training_lab.documents()[0]]
+    groups = ["1234567"[start : start + digits] for start in range(0, 7, digits)]
+    assert [token for token in tokens if token.isdigit()] == groups * 2
+    assert (training_lab.manifest()["engine"] == "fastokens") == (split != "whitespace")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tokenize_pipeline.store.tokenizer_folders import SENTENCEPIECE_MODEL
 from tokenize_pipeline.tokenizer.encode import Encoder, choose_engine
 from tokenize_pipeline.tokenizer.quality import count_words
 from tokenize_pipeline.tokenizer.vocabulary import Vocabulary, is_lossless
@@ -30,7 +31,8 @@ class Contestant:
         self._name, self._asked_size = name, asked_size
         tokens = vocabulary.tokenizer.get_vocab()
         self._vocab_size = len(tokens)
-        self._encoder = Encoder(vocabulary.text, choose_engine(vocabulary.spec, False)[0], False)
+        model = vocabulary.attachments.get(SENTENCEPIECE_MODEL)
+        self._encoder = Encoder(vocabulary.text, choose_engine(vocabulary.spec, False, model)[0], False, model)
         self._unknown = None if is_lossless(vocabulary.spec, tokens) else vocabulary.role_ids().get("unk_token")
 
     def measure(self, texts: list[str]) -> Measurement:

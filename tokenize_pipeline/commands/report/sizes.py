@@ -2,9 +2,6 @@
 
 from collections.abc import Sequence
 
-import orjson
-from tokenizers import Tokenizer
-
 from tokenize_pipeline.commands.report.measure import Contestant
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.steps.run import Run
@@ -46,4 +43,4 @@ def cut_to_size(vocabulary: Vocabulary, size: int) -> Vocabulary:
     vocab = model["vocab"] = {token: number for token, number in model["vocab"].items() if number < size}
     if "merges" in model:
         model["merges"] = [merge for merge in model["merges"] if merge[0] + merge[1] in vocab]
-    return Vocabulary(Tokenizer.from_buffer(orjson.dumps(vocabulary.spec | {"model": model})), vocabulary.roles)
+    return Vocabulary(Vocabulary.of(vocabulary.spec | {"model": model}).tokenizer, vocabulary.roles)

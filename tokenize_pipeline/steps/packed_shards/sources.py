@@ -15,13 +15,13 @@ from tokenize_pipeline.sharding.survey import Survey, make_groups, survey_parts
 from tokenize_pipeline.steps.packed_shards.version import document_eos
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.steps.tokenized_documents.documents import Documents, PlannedPart
+from tokenize_pipeline.steps.tokenized_documents.encoders import encode_by_reference
 from tokenize_pipeline.steps.tokenized_documents.parts import read_repairing
 from tokenize_pipeline.steps.trained_tokenizer.fit import adds_bos
 from tokenize_pipeline.steps.trained_tokenizer.step import ReadyTokenizer
 from tokenize_pipeline.store.counts import ReadCounts, RowCounts, VersionCounts, totals
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.parts import id_type
-from tokenize_pipeline.tokenizer.reference import open_reference
 
 Inputs = list[tuple[InputFile, list[PlannedPart]]]
 
@@ -99,7 +99,6 @@ def make_frame(config: Config, tokenizer: ReadyTokenizer) -> Frame:
     info, eos = tokenizer.info, document_eos(config, tokenizer)
     after = [eos[1]] if eos else []
     if config.packing.suffix:
-        reference = open_reference((tokenizer.folder / "tokenizer.json").read(), config.tokenizer.parse_special_tokens)
-        after += reference.encode(config.packing.suffix, add_special_tokens=False).ids
+        after += encode_by_reference(tokenizer, config.packing.suffix, config.tokenizer.parse_special_tokens)
     end_of_text = eos[0] if eos and eos[0] != info.roles["eos_token"] else None
     return Frame([info.role_ids["bos_token"]] if adds_bos(config, info) else [], after, end_of_text)

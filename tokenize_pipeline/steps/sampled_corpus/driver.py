@@ -98,7 +98,9 @@ class _Census:
     def _budgets(self, sizes: dict[str, int]) -> dict[str, int]:
         limit = self._settings.max_bytes
         fits = limit is None or sum(sizes.values()) <= limit
-        return sizes if fits else sampling.share_budget(sizes, limit or 0, self._settings.temperature)
+        budgets = sizes if fits else sampling.share_budget(sizes, limit or 0, self._settings.temperature)
+        weights = self._settings.weights
+        return sampling.weigh_budgets(budgets, weights, sizes, limit or float("inf")) if weights else budgets
 
 
 def _training_weights(parts: list[Part]) -> Counter[str]:

@@ -3,7 +3,9 @@
 import dataclasses
 from dataclasses import dataclass
 
+from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.names import SAMPLED_CORPUS
+from tokenize_pipeline.quantities import first_few
 from tokenize_pipeline.steps.causes import Reason
 from tokenize_pipeline.steps.outcomes import Outcome, Outcomes, for_each
 from tokenize_pipeline.steps.raw_corpus.held_out import ensure_union, union_key
@@ -59,6 +61,9 @@ def _plan_group(run: Run, group: str, raw: Outcomes[RawCorpus]) -> Outcome[Sampl
         is_present = kept and keys.items() <= kept.raw_keys.items() and set(kept.raw_keys) <= set(decision.languages)
         key = kept.sample_key if kept and is_present else None
         return Outcome(Sample(key or "", kept.sample if kept else None, [], None))
+    if unknown := sorted(set(run.config.sample.weights or ()) - set(decision.languages)):
+        known = first_few(decision.languages, 30)
+        raise PipelineError(f"`sample.weights` names {first_few(unknown)}, but the languages are {known}.")
     for language in decision.languages:  # A shared sample depends on every language, so a bad one blocks it.
         if error := raw[language].error:
             raise error

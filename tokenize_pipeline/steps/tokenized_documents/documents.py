@@ -24,6 +24,7 @@ class EncoderSpec(NamedTuple):
     engine: str
     parse_special_tokens: bool
     largest_id: int
+    sentencepiece: str | None = None  # The checksum of the model beside the file, if there is one.
 
     @property
     def key(self) -> list[object]:

@@ -79,7 +79,7 @@ def _distrust(run: Run, plans: dict[str, list[PlannedPart]], results: Results) -
     }
     for identity, mismatch in mismatches.items():
         write_manifest(run.project.manifest("distrusted", identity), Distrust(mismatch.reason))
-        run.journal.note(f"{mismatch}. All text for this tokenizer is encoded again with `tokenizers`.")
+        run.journal.note(f"{mismatch}. All text for this tokenizer is encoded again by its reference.")
     return bool(mismatches)
 
 

@@ -6,14 +6,14 @@ from typing import TypeVar
 
 from tokenize_pipeline.compute.batching import batches
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.names import FAST_ENGINE, REFERENCE_ENGINE, WORD_ENGINE
+from tokenize_pipeline.names import FAST_ENGINE, REFERENCE_ENGINE, SENTENCEPIECE_ENGINE, WORD_ENGINE
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.steps.tokenized_documents.documents import PlannedPart
 from tokenize_pipeline.steps.tokenized_documents.worker import Job, PartResult, Target, encode_job
 
 # Bounds on what one pass over a file of mixed languages keeps open.
 _MOST_TARGETS, _MOST_TOKENIZERS = 256, 16
-_SLOWDOWNS = {FAST_ENGINE: 1, WORD_ENGINE: 8, REFERENCE_ENGINE: 20}
+_SLOWDOWNS = {FAST_ENGINE: 1, WORD_ENGINE: 8, SENTENCEPIECE_ENGINE: 10, REFERENCE_ENGINE: 20}
 
 Results = dict[str, PartResult | PipelineError]
 Read = TypeVar("Read")

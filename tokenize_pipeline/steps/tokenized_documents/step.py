@@ -1,6 +1,6 @@
 """A language is stale when its list of parts is. Of those, only the parts that are not cached are built."""
 
-from tokenize_pipeline.names import REFERENCE_ENGINE, TOKENIZED_DOCUMENTS
+from tokenize_pipeline.names import TOKENIZED_DOCUMENTS
 from tokenize_pipeline.steps.causes import Causes, Reason
 from tokenize_pipeline.steps.outcomes import Outcome, Outcomes, for_each
 from tokenize_pipeline.steps.raw_corpus.step import RawCorpus
@@ -46,9 +46,9 @@ def _plan(run: Run, raw: RawCorpus, tokenizer: ReadyTokenizer | None) -> Outcome
     info, parse = tokenizer.info, run.config.tokenizer.parse_special_tokens
     check_fit(run.config, info)
     distrust = read_manifest(Distrust, run.project.manifest("distrusted", info.identity))
-    engine, reason = (REFERENCE_ENGINE, distrust.reason) if distrust else info.engines[parse]
+    engine, reason = (info.reference, distrust.reason) if distrust else info.engines[parse]
     file, checksum = tokenizer.folder / "tokenizer.json", info.files["tokenizer.json"].xxh3_128
-    encoder = EncoderSpec(file, checksum, info.identity, engine, parse, info.largest_id)
+    encoder = EncoderSpec(file, checksum, info.identity, engine, parse, info.largest_id, info.sentencepiece)
     key = documents_key(raw.key, encoder)
     manifest = None if run.force else read_manifest(DocumentsManifest, run.project.manifest("documents", key))
     causes = () if manifest else (Reason.FORCED,) if run.force else changes or (Reason.NOT_CACHED,)

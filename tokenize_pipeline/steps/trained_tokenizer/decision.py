@@ -60,7 +60,7 @@ def _decide(request: Request, situation: Situation, group: str, languages: list[
         manifest
         for manifest in manifests
         if manifest.tokenizer_origin.settings_key == keys.settings
-        or (config.tokenizer.needs_sample and tokenizer_keys(manifest.settings, fingerprint, group).ids == keys.ids)
+        or (config.tokenizer.needs_sample and _ids_key(manifest, fingerprint, group) == keys.ids)
     ]
     is_pinned = choice is VocabularyChoice.KEEP or config.tokenizer.is_frozen
     places = [
@@ -104,6 +104,13 @@ def _decide(request: Request, situation: Situation, group: str, languages: list[
         "tokenized again, and earlier ids no longer apply."
     )
     return dataclasses.replace(decision, notes=(warning,) if manifests else ())
+
+
+def _ids_key(manifest: VersionManifest, fingerprint: object, group: str) -> str | None:
+    """None if it extends another tokenizer than the one with this fingerprint."""
+    keys = tokenizer_keys(manifest.settings, fingerprint, group)
+    was_loaded = manifest.settings[TRAINED_TOKENIZER]["tokenizer"]["load"]
+    return None if was_loaded and keys.settings != manifest.tokenizer_origin.settings_key else keys.ids
 
 
 def _one_of_each_tokenizer(published: DataSet, languages: list[str]) -> list[VersionManifest]:

@@ -37,15 +37,19 @@ def tokenizer_keys(settings: Settings, fingerprint: object, group: str) -> Token
     inputs = {"sample": settings[SAMPLED_CORPUS]["sample"], "origin": fingerprint, "group": group}
     shaping = own | {"save": None, "load": None}
     if not has_sample(settings):
-        key = make_key(TRAINED_TOKENIZER, settings=shaping, **inputs)
+        # Local files are read again whenever loading is corrected. A Hub id is not, since its branch may have moved.
+        is_local = isinstance(fingerprint, list) and any(isinstance(file, list) for file in fingerprint)
+        key = make_key(TRAINED_TOKENIZER, settings=shaping, **inputs, **({"loader": 2} if is_local else {}))
         return TokenizerKeys(key, key)
 
     def lasting_key(values: dict[str, Any]) -> str:
         # As `make_key`, but at the first stage version for good: a better trainer is no reason to change a vocabulary.
         return hash_value([TRAINED_TOKENIZER, 1, {"settings": values, **inputs}])
 
-    deciding = shaping | dict.fromkeys(ROLES) | {"train": own["train"] | _WITHOUT_EFFECT_ON_IDS}
-    if tuple(own["special_tokens"]) == DEFAULT_SPECIAL_TOKENS:
+    deciding = shaping | dict.fromkeys(ROLES)
+    if own["train"]:
+        deciding["train"] = own["train"] | _WITHOUT_EFFECT_ON_IDS
+    if own["train"] and tuple(own["special_tokens"]) == DEFAULT_SPECIAL_TOKENS:
         deciding["special_tokens"] = []
     return TokenizerKeys(lasting_key(shaping), lasting_key(deciding))
 

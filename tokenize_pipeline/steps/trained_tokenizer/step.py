@@ -41,7 +41,7 @@ def build(
         if outcome.causes:
             sample = samples[first[group]].value if samples else None
             made = (
-                _save(run, outcome.value)
+                _save(run, group, outcome.value)
                 if outcome.value
                 else _train(run, group, sample)
                 if sample
@@ -100,7 +100,7 @@ def _find(run: Run, decision: Decision, kept: KeptTokenizer) -> Outcome[ReadyTok
         if (source := read_folder(folder)) and source.content == kept.content:
             from tokenize_pipeline.steps.trained_tokenizer.making import remake
 
-            _, info = remake(folder, source, run.config, redress=not is_dressed)
+            _, info = remake(folder, source, run.config, run.group_of(decision.languages[0]), redress=not is_dressed)
             first = None if info.content == kept.model else kept.model
             kept = dataclasses.replace(
                 kept, settings_key=decision.settings_key, content=info.content, folder=info.key, first_content=first
@@ -120,12 +120,12 @@ def _places(run: Run, decision: Decision, keys: list[str]) -> Iterator[Location]
     yield from (run.published.folder(name) / "tokenizer" for name in decision.languages if name in published)
 
 
-def _save(run: Run, planned: ReadyTokenizer) -> ReadyTokenizer:
+def _save(run: Run, group: str, planned: ReadyTokenizer) -> ReadyTokenizer:
     from tokenize_pipeline.steps.trained_tokenizer.making import remake, save
 
     if (source := read_folder(planned.folder)) is None:
         raise PipelineError(f"{planned.folder} was changed during the run. Run again.")
-    vocabulary, info = remake(planned.folder, source, run.config, redress=source.content != planned.info.content)
+    vocabulary, info = remake(planned.folder, source, run.config, group, redress=source.content != planned.info.content)
     info = save(vocabulary, info, run.config, run.project.tokenizers)
     return ReadyTokenizer(info, planned.kept, run.project.tokenizers / info.key)
 
