@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The trainers' packages hold some of ours to older versions, so they get an environment of their own.
 TRAINERS := .venv-trainers
 
-.PHONY: sample test lint test-wheel test-trainers test-faults benchmark
+.PHONY: sample test lint test-servers test-wheel test-trainers test-faults benchmark
 
 sample: .venv/.installed
 	$(BIN)/tokenize-pipeline run data/pipeline.yaml
@@ -15,6 +15,9 @@ lint: .venv/.installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+test-servers: .venv/.installed-test
+	$(BIN)/pytest -n 2 --dist loadscope -m servers
 
 test-wheel: .venv/.installed-test
 	$(BIN)/pytest -m wheel

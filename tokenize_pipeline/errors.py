@@ -1,5 +1,6 @@
 """The error that users see."""
 
+import traceback
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
@@ -10,11 +11,19 @@ Result = TypeVar("Result")
 class PipelineError(Exception):
     """A fault that the user can mend. The message names the place and the remedy."""
 
+    raised_in = ""  # The module. `attempt` sets it, since a traceback does not travel from a worker.
+
+
+class MachineFault(PipelineError):
+    """It is made here, for an error of the operating system, and may be raised anywhere."""
+
+    raised_in = __name__
+
 
 def explain(error: OSError) -> PipelineError:
     """Word an operating system's error, such as a full disk, for the user."""
     place = f"{error.filename}: " if error.filename else ""
-    return PipelineError(f"{place}{error.strerror or error}. Mend that and run again; finished work is kept.")
+    return MachineFault(f"{place}{error.strerror or error}. Mend that and run again; finished work is kept.")
 
 
 def attempt(
@@ -24,6 +33,8 @@ def attempt(
     try:
         return function(*args, **kwargs)
     except PipelineError as error:
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        error.raised_in = error.raised_in or frame.f_globals["__name__"]
         return error
     except OSError as error:
         return explain(error)
@@ -32,7 +43,7 @@ def attempt(
 
 
 def out_of_memory() -> PipelineError:
-    return PipelineError(
+    return MachineFault(
         "A worker was killed, most often for want of memory. Use fewer workers (`--workers`), or lower "
         "`sample.max_bytes` or `max_document_size`, and run again; finished work is kept."
     )

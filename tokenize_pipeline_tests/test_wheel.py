@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tokenize_pipeline_tests.lab import ROOT
-from tokenize_pipeline_tests.orchestration.test_servers import serving
+from tokenize_pipeline_tests.orchestration.servers import serving
 
 pytestmark = pytest.mark.wheel
 

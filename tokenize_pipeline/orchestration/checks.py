@@ -1,44 +1,62 @@
-"""The steps' checks, as Dagster asset checks over all the languages of a run."""
+"""The steps' checks as Dagster asset checks, and the check that says what is out of date."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import dagster as dg
 
 from tokenize_pipeline.names import PACKED_SHARDS
+from tokenize_pipeline.orchestration.catalog import Catalog
 from tokenize_pipeline.publishing.snapshots import DataSet
 from tokenize_pipeline.quantities import first_few
 from tokenize_pipeline.steps.checks import CheckFailed
-from tokenize_pipeline.steps.graph import Graph, Step
+from tokenize_pipeline.steps.outcomes import Outcomes
+from tokenize_pipeline.steps.project import Project
 from tokenize_pipeline.steps.tokenized_documents.documents import decode_round_trip
 
+UP_TO_DATE = "up_to_date"
 _ONE_VOCABULARY = "one_vocabulary"
+_MOST_NAMED = 30
 
 
-def check_specs(name: str, step: Step, key: dg.AssetKey) -> list[dg.AssetCheckSpec]:
-    described = {check.__name__: check.__doc__ for check in step.checks}
-    if name == PACKED_SHARDS:
+def check_specs(catalog: Catalog, step: str) -> list[dg.AssetCheckSpec]:
+    described = {UP_TO_DATE: "A run would build nothing here. If it would, the result says why."}
+    described |= {check.__name__: check.__doc__ or "" for check in catalog.steps[step].checks}
+    if step == PACKED_SHARDS:
         described[_ONE_VOCABULARY] = "The published languages that share a tokenizer have the same one."
-    return [dg.AssetCheckSpec(check, asset=key, description=text) for check, text in described.items()]
+    return [dg.AssetCheckSpec(check, asset=catalog.keys[step], description=text) for check, text in described.items()]
 
 
-def check_results(graph: Graph, name: str) -> Iterator[dg.AssetCheckResult]:
-    outcomes, checks = graph.built[name], graph.steps[name].checks
+def up_to_date(key: dg.AssetKey, reasons: Mapping[str, str], is_error: bool = False) -> dg.AssetCheckEvaluation:
+    """Each reason is under the languages that it concerns. It is metadata, since a description would be Markdown."""
+    shown = dict(list(reasons.items())[:_MOST_NAMED])
+    if rest := len(reasons) - len(shown):
+        shown[f"{rest:,} more"] = "`tokenize-pipeline status` lists them all."
+    severity = dg.AssetCheckSeverity.ERROR if is_error else dg.AssetCheckSeverity.WARN
+    return dg.AssetCheckEvaluation(key, UP_TO_DATE, not reasons, shown, severity=severity)
+
+
+def evaluate_checks(
+    catalog: Catalog, step: str, outcomes: Outcomes[Any], project: Project
+) -> Iterator[dg.AssetCheckEvaluation]:
+    """All but `up_to_date`."""
+    key, checks = catalog.keys[step], catalog.steps[step].checks
     manifests = {language: found.value.manifest for language, found in outcomes.items() if checks and found.value}
     refused = {
         language: outcome.error
         for language, outcome in outcomes.items()
-        if isinstance(outcome.error, CheckFailed) and outcome.failed_step == name
+        if isinstance(outcome.error, CheckFailed) and outcome.failed_step == step
     }
     for check in checks if manifests or refused else ():
         problems = {language: problem for language, manifest in manifests.items() if (problem := check(manifest))}
         problems |= {language: error.problem for language, error in refused.items() if error.check == check.__name__}
-        counts = {"languages_checked": len({*manifests, *problems})}
+        shown: dict[str, Any] = {"languages": first_few(sorted({*manifests, *problems}), _MOST_NAMED)}
         if check is decode_round_trip:
-            counts["documents_checked"] = sum(found.inspection.round_trips_checked for found in manifests.values())
-        yield dg.AssetCheckResult(check_name=check.__name__, passed=not problems, metadata={**counts, **problems})
-    if name == PACKED_SHARDS and manifests:
+            shown["documents_checked"] = sum(found.inspection.round_trips_checked for found in manifests.values())
+        yield dg.AssetCheckEvaluation(key, check.__name__, not problems, shown | problems)
+    if step == PACKED_SHARDS and manifests:
         users: dict[str, list[str]] = {}
-        for language, member in DataSet(graph.run.project.output).snapshot.languages.items():
-            users.setdefault("" if graph.run.config.tokenizer.per_language else member.vocabulary, []).append(language)
-        shown = " against ".join(map(first_few, users.values())) if len(users) > 1 else "one"
-        yield dg.AssetCheckResult(check_name=_ONE_VOCABULARY, passed=len(users) < 2, metadata={"vocabularies": shown})
+        for language, member in DataSet(project.output).snapshot.languages.items():
+            users.setdefault("" if project.config.tokenizer.per_language else member.vocabulary, []).append(language)
+        shown = {"vocabularies": " against ".join(map(first_few, users.values())) if len(users) > 1 else "one"}
+        yield dg.AssetCheckEvaluation(key, _ONE_VOCABULARY, len(users) < 2, shown)

@@ -1,4 +1,4 @@
-"""Running the assets in this process, so that the run shows in the UI's history."""
+"""Running the assets in this process, as a run that the UI shows and can re-execute."""
 
 import contextlib
 import signal
@@ -10,7 +10,8 @@ from collections.abc import Iterator
 import dagster as dg
 from sqlalchemy.exc import DatabaseError
 
-from tokenize_pipeline.orchestration.factory import build_assets
+from tokenize_pipeline.orchestration.catalog import LOCATION, Catalog
+from tokenize_pipeline.orchestration.factory import asset_definitions
 from tokenize_pipeline.orchestration.instance import (
     NO_CAPTURE,
     broken_home,
@@ -19,7 +20,9 @@ from tokenize_pipeline.orchestration.instance import (
     open_instance,
     quicker_if_ours,
 )
-from tokenize_pipeline.orchestration.session import RANGE_TAGS
+from tokenize_pipeline.orchestration.internals import execute_for_location
+from tokenize_pipeline.orchestration.options import Options
+from tokenize_pipeline.orchestration.session import Session
 from tokenize_pipeline.steps.graph import Graph
 
 _SILENT = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -27,27 +30,34 @@ _SILENT = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 def materialize(graph: Graph) -> str:
     """Returns the run's id. What failed is in the graph's outcomes."""
-    run, run_id = graph.run, str(uuid.uuid4())
-    assets = build_assets(run.config, [], run.roster.expected, graph)
-    job = assets.job("build_shards", run.request.steps)
-    definitions = dg.Definitions(list(assets.by_step.values()), jobs=[job], resources=assets.resources)
-    tags = dict(zip(RANGE_TAGS, (run.languages[0], run.languages[-1]), strict=True))
+    run, run_id, listener = graph.run, str(uuid.uuid4()), graph.run.journal.listener
+    catalog, options = Catalog(run.config, run.roster.expected), Options.of(run.config, run.request)
+    session = Session(catalog, options, graph)
+    job = asset_definitions(catalog, session).resolve_job_def(catalog.build_job)
+    assets = {catalog.keys[step] for step in run.request.steps} if len(run.request.steps) < len(catalog.keys) else None
+    run_config = _SILENT | options.run_config(catalog.resource)
+    problem: Exception | str | None
     try:
         with (
             _restored_signals(),
             open_instance(run.project, NO_CAPTURE) as instance,
             quicker_if_ours(run.project, instance),
             mark_alive(run.project, run_id),
-            contextlib.suppress(dg.Failure),
         ):
             fail_dead_runs(run.project, instance)
-            definitions.resolve_job_def(job.name).execute_in_process(_SILENT, instance, run_id=run_id, tags=tags)
+            problem = execute_for_location(job, LOCATION, instance, run_id, run_config, assets)
+        if session.crash:
+            raise session.crash
     except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
     except (DatabaseError, sqlite3.DatabaseError) as error:
-        if run.request.steps[-1] not in graph.built:
-            raise broken_home(run.project, error) from None
-        run.journal.note(f"The work is done, but: {broken_home(run.project, error)}")
+        problem = error
+    finally:
+        run.journal.listener = listener
+    if problem and run.request.steps[-1] not in graph.built:
+        raise broken_home(run.project, problem) from None
+    if problem:
+        run.journal.note(f"The work is done, but: {broken_home(run.project, problem)}")
     return run_id
 
 

@@ -14,7 +14,8 @@ import dagster as dg
 import yaml
 
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.orchestration.internals import keep_connected
+from tokenize_pipeline.orchestration.catalog import Catalog
+from tokenize_pipeline.orchestration.internals import assets_in_backfills, code_server_of, keep_connected
 from tokenize_pipeline.steps.project import Project
 from tokenize_pipeline.store import locks
 from tokenize_pipeline.store.credentials import scrub
@@ -25,11 +26,14 @@ _DEFAULTS = {
     "concurrency": {"runs": {"max_concurrent_runs": 1}},
     "run_queue": {"dequeue_interval_seconds": 1},
     "run_monitoring": {"enabled": True},
+    "retention": {"sensor": {"purge_after_days": {"skipped": 1}}},
 }
 # Capturing output would take the terminal from the progress bars.
 NO_CAPTURE = {
     "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
 }
+
+_UNDER_WAY = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
 
 
 def dagster_home(project: Project) -> Path:
@@ -67,7 +71,7 @@ def open_instance(project: Project, overrides: dict[str, Any]) -> dg.DagsterInst
     return instance
 
 
-def broken_home(project: Project, error: Exception) -> PipelineError:
+def broken_home(project: Project, error: Exception | str) -> PipelineError:
     reason = " ".join(scrub(str(getattr(error, "orig", error)), "", {}).split())[:300]
     if os.environ.get("DAGSTER_HOME"):
         remedy = "Mend that instance, or unset DAGSTER_HOME"
@@ -100,3 +104,19 @@ def fail_dead_runs(project: Project, instance: dg.DagsterInstance) -> None:
                 if run and not run.is_finished:
                     instance.report_run_failed(run, "The process of this run died. The next run resumes its work.")
                 path.unlink()
+
+
+def fail_runs_of(code_server: str, instance: dg.DagsterInstance) -> None:
+    """For a server that was stopped. A run that was only starting holds no lock that would tell."""
+    for run in instance.get_runs(dg.RunsFilter(statuses=_UNDER_WAY)):
+        if code_server_of(run) == code_server:
+            instance.report_run_failed(run, "`ui` was stopped. The next run resumes the work of this one.")
+
+
+def is_busy(catalog: Catalog, project: Project, instance: dg.DagsterInstance) -> bool:
+    """Whether a run or a backfill of this pipeline is queued or under way."""
+    fail_dead_runs(project, instance)
+    keys, jobs = set(catalog.keys.values()), (catalog.build_job, catalog.retrain_job)
+    runs = instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.QUEUED, *_UNDER_WAY]))
+    is_running = any(run.job_name in jobs or keys & set(run.asset_selection or ()) for run in runs)
+    return is_running or bool(keys & assets_in_backfills(instance))

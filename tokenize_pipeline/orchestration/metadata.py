@@ -1,64 +1,88 @@
-"""What each materialization shows in the UI."""
+"""What each materialization shows in the UI. A label means the same on every asset."""
 
 from typing import Any
 
 import dagster as dg
 
+from tokenize_pipeline.config import Config
+from tokenize_pipeline.corpus.discover import describe_source
+from tokenize_pipeline.names import RAW_CORPUS
 from tokenize_pipeline.orchestration.previews import as_shown
 from tokenize_pipeline.steps.causes import describe as describe_causes
-from tokenize_pipeline.steps.graph import Graph
 from tokenize_pipeline.steps.metrics import metrics
+from tokenize_pipeline.steps.outcomes import Outcome
 from tokenize_pipeline.steps.packed_shards.version import Version
 from tokenize_pipeline.steps.project import Project
 from tokenize_pipeline.steps.raw_corpus.step import RawCorpus
 from tokenize_pipeline.steps.sampled_corpus.step import Sample
+from tokenize_pipeline.steps.settings import settings_by_step
 from tokenize_pipeline.steps.tokenized_documents.documents import Documents
 from tokenize_pipeline.steps.trained_tokenizer.step import ReadyTokenizer
+from tokenize_pipeline.store.keys import make_key
+
+# The counts of what was read and of what was written have the same names, so each gets a label of its own.
+_READ_LABELS = {"documents": "documents_read", "bytes": "text_bytes", "tokens": "text_tokens"}
+_WRITTEN_LABELS = {"documents": "documents_written", "tokens": "tokens_written"}
 
 
-def data_version(graph: Graph, step: str, language: str) -> str:
-    match graph.built[step][language].value:
-        case None:
-            return "failed"
+def code_version(config: Config, step: str) -> str:
+    """Dagster's own labels see a change of settings only through this."""
+    settings: list[Any] = [settings_by_step(config).get(step)]
+    if step == RAW_CORPUS:
+        settings.append([describe_source(source) for source in config.sources])
+    return make_key(step, settings=settings)[:16]
+
+
+def data_version(value: Any, language: str) -> str:
+    match value:
         case Sample(facts=facts):
             return facts.languages[language].key if facts and language in facts.languages else "none"
         case ReadyTokenizer(info=info):
             return info.key
-        case other:
-            return other.key
+    return f"{value.key}-waiting" if is_waiting(value) else value.key
 
 
-def describe(graph: Graph, step: str, language: str) -> dict[str, Any]:
+def is_waiting(value: object) -> bool:
+    return isinstance(value, Version) and value.is_waiting
+
+
+def describe(outcome: Outcome[Any], language: str | None, project: Project) -> dict[str, Any]:
     """Strings become text values, which the UI shows as they are and never as Markdown."""
-    outcome = graph.built[step][language]
-    if outcome.error:
-        return {"status": "failed", "why": str(outcome.error)}
-    shown = {
+    shown: dict[str, Any] = {
         "status": "built" if outcome.built else "cached",
         "why": describe_causes(outcome.causes) or "nothing changed",
     }
-    shown |= _facts(outcome.value, language, graph.run.project)
-    speed = {"mb_per_second": round(outcome.bytes_per_second / 1e6, 2)} if outcome.bytes_per_second else {}
-    return shown | speed | ({"path": dg.MetadataValue.path(str(shown["path"]))} if "path" in shown else {})
+    shown |= _facts(outcome.value, language or "", project)
+    shown |= {"mb_per_second": round(outcome.bytes_per_second / 1e6, 2)} if outcome.bytes_per_second else {}
+    shown |= {"path": dg.MetadataValue.path(str(shown["path"]))} if "path" in shown else {}
+    # Dagster draws one line for each label, through all the partitions.
+    return {
+        f"{language}/{label}" if language and type(value) in (int, float) else label: value
+        for label, value in shown.items()
+    }
 
 
 def _facts(value: object, language: str, project: Project) -> dict[str, Any]:
     match value:
         case RawCorpus():
-            return {"files": len(value.files), "bytes": value.bytes}
+            return {"input_files": len(value.files), "input_bytes": value.bytes}
         case Sample(facts=facts) if facts and language in facts.languages:
             own, place = facts.languages[language], {"path": value.file} if value.file else {}
-            return {"documents": own.documents, "bytes": own.bytes, "share": own.bytes / facts.bytes, **place}
+            sizes = {"sample_documents": own.documents, "sample_bytes": own.bytes}
+            return {**sizes, "sample_share": own.bytes / facts.bytes, **place}
         case ReadyTokenizer(info=info):
             names = ("vocab_size", "largest_id", "identity", "lossless")
             return {name: getattr(info, name) for name in names} | {"path": value.folder}
         case Documents(manifest=manifest) if manifest:
+            found: dict[str, Any] = {_READ_LABELS.get(name, name): n for name, n in metrics(manifest.counts).items()}
             rates = ("tokens_per_word", "unknown_rate", "vocabulary_use")
-            found: dict[str, Any] = {name: round(getattr(manifest.inspection, name), 5) for name in rates}
+            found |= {name: round(getattr(manifest.inspection, name), 5) for name in rates}
             found |= {"preview": as_shown(manifest.inspection.preview), "engine": manifest.engine}
-            return metrics(manifest.counts) | found | {"path": project.cache / "parts"}
+            return found | {"path": project.cache / "parts"}
         case Version(manifest=version) if version:
-            found = {"version": version.version, "path": project.output / language / version.version}
-            found["published"] = not value.is_waiting
-            return _facts(value.documents, language, project) | metrics(version.counts) | found
+            found = {_WRITTEN_LABELS.get(name, name): n for name, n in metrics(version.counts).items()}
+            del found["bytes"], found["bytes_per_token"]  # They are shown as they were read.
+            found |= {"version": version.version, "published": not value.is_waiting}
+            place = {"path": project.output / language / version.version}
+            return _facts(value.documents, language, project) | found | place
     return {}

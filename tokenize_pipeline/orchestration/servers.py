@@ -17,14 +17,15 @@ from typing import IO
 from tokenize_pipeline.config import Config, reload_config
 from tokenize_pipeline.config.file import CONFIG_VARIABLE
 from tokenize_pipeline.errors import PipelineError, attempt
-from tokenize_pipeline.orchestration.factory import build_definitions
-from tokenize_pipeline.orchestration.instance import dagster_home, fail_dead_runs, open_instance
+from tokenize_pipeline.orchestration.automation import build_schedules
+from tokenize_pipeline.orchestration.catalog import LOCATION, Catalog
+from tokenize_pipeline.orchestration.freshness import report_error
+from tokenize_pipeline.orchestration.instance import dagster_home, fail_dead_runs, fail_runs_of, open_instance
 from tokenize_pipeline.orchestration.internals import server_arguments
 from tokenize_pipeline.steps.languages import known_languages
 from tokenize_pipeline.steps.project import Project
 
 HOST = "127.0.0.1"
-LOCATION = "tokenize_pipeline"
 _START_SECONDS = 180
 _STOP_SECONDS = 8
 _RELOAD = f'mutation {{ reloadRepositoryLocation(repositoryLocationName: "{LOCATION}") {{ __typename }} }}'
@@ -32,7 +33,7 @@ _RELOAD = f'mutation {{ reloadRepositoryLocation(repositoryLocationName: "{LOCAT
 
 def serve(config: Config, port: int, say: Callable[[str], None]) -> None:
     """Runs until it is interrupted."""
-    build_definitions(config)  # A mistake shows here, and not in a server's log.
+    loaded, error = _checked_catalog(config), None  # A mistake shows here, and not in a server's log.
     _check_port(port)
     project, url = Project(config), f"http://{HOST}:{port}"
     log = project.state / "ui.log"
@@ -45,11 +46,11 @@ def serve(config: Config, port: int, say: Callable[[str], None]) -> None:
         (folder / "workspace.yaml").write_text(
             json.dumps({"load_from": [{"grpc_server": {"socket": code, "location_name": LOCATION}}]})
         )
+        stack.callback(fail_runs_of, code, instance)
         start = stack.enter_context(_processes(environment, stack.enter_context(log.open("ab"))))
         shared = server_arguments(instance)
         module = ["-m", "tokenize_pipeline.definitions", "--location-name", LOCATION, "-d", str(folder)]
         servers = [start(["dagster", "code-server", "start", "--socket", code, *module, *shared])]
-        shown = _shape(config)
         _wait_until(lambda: os.path.exists(code), servers, log)
         shared += ["-w", str(folder / "workspace.yaml")]
         servers.append(start(["dagster_webserver", "--host", HOST, "--port", str(port), *shared]))
@@ -58,20 +59,43 @@ def serve(config: Config, port: int, say: Callable[[str], None]) -> None:
         say(f"Dagster is at {url}/asset-groups")
         say('To build, click "Materialize all", choose "All" or some languages, and launch.')
         say(f"Ctrl-C stops it, and the schedule with it. Its log is {log}")
-        while True:
-            started = time.monotonic()
+        for now in _watch(config):
             _check_running(servers, log)
             fail_dead_runs(project, instance)
-            if (now := _shape(config)) != shown and _post(url, _RELOAD):
-                say("The config or the list of languages changed, so the definitions were loaded again.")
-                shown = now
-            time.sleep(max(2, 20 * (time.monotonic() - started)) if now == shown else 2)
+            if isinstance(now, str):
+                if now != error:  # The last good definitions stay, so the graph is there to show it on.
+                    say(f"Error: {now}")
+                    report_error(loaded, instance, now)
+                error = now
+            elif now != loaded:
+                if _post(url, _RELOAD):
+                    say("The config or the list of languages changed, so the definitions were loaded again.")
+                    loaded, error = now, None
+            elif error:
+                say("The error is gone.")
+                error = None
 
 
-def _shape(config: Config) -> object:
-    """All that the definitions are made from."""
-    found = attempt(lambda: (present := reload_config(config), known_languages(present)))
-    return str(found) if isinstance(found, PipelineError) else found
+def _watch(config: Config) -> Iterator[Catalog | str]:
+    """Twice a second, all that the definitions are made from, or why they cannot be made."""
+    found: Catalog | str = ""
+    seen, next_listing = None, 0.0
+    while True:
+        time.sleep(0.5)
+        present = attempt(reload_config, config)
+        if isinstance(present, PipelineError):
+            seen, found = None, str(present)
+        elif present != seen or time.monotonic() > next_listing:
+            started, catalog = time.monotonic(), attempt(_checked_catalog, present)
+            seen, found = present, str(catalog) if isinstance(catalog, PipelineError) else catalog
+            next_listing = time.monotonic() + max(2, 20 * (time.monotonic() - started))
+        yield found
+
+
+def _checked_catalog(config: Config) -> Catalog:
+    catalog = Catalog(config, known_languages(config))
+    build_schedules(catalog)  # Only Dagster can tell whether it takes the cron line.
+    return catalog
 
 
 def _check_port(port: int) -> None:

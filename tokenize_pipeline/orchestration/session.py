@@ -1,99 +1,132 @@
-"""The resource that gives all the steps of a Dagster run one open graph."""
+"""One open graph for all the steps of a Dagster run, and the events that building a step gives."""
 
 import contextlib
-import json
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
 
 import dagster as dg
 
-from tokenize_pipeline.config import Config
-from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.names import TRAINED_TOKENIZER
+from tokenize_pipeline.errors import PipelineError, attempt
 from tokenize_pipeline.orchestration import internals
+from tokenize_pipeline.orchestration.catalog import Catalog
+from tokenize_pipeline.orchestration.checks import evaluate_checks, up_to_date
+from tokenize_pipeline.orchestration.failures import Failures
+from tokenize_pipeline.orchestration.history import History
 from tokenize_pipeline.orchestration.instance import mark_alive, quicker_if_ours
+from tokenize_pipeline.orchestration.metadata import is_waiting
+from tokenize_pipeline.orchestration.options import SCHEMA, Options
+from tokenize_pipeline.orchestration.run_log import RunLog
 from tokenize_pipeline.progress import Progress
 from tokenize_pipeline.steps.graph import Graph, open_graph
+from tokenize_pipeline.steps.outcomes import by_language
 from tokenize_pipeline.steps.project import Project
-from tokenize_pipeline.steps.request import Request, VocabularyChoice
+from tokenize_pipeline.steps.request import Request
 
-PARTITION_TAG = "dagster/partition"
-RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
-LANGUAGES_TAG = "tokenize_pipeline/languages"
-
-_OPTIONS = {
-    "force": "Build the selected assets even if they are cached. It never retrains the tokenizer.",
-    "keep_tokenizer": "Refuse any change of the vocabulary, even for changed settings.",
-    "retrain": "Train the tokenizer on the present data, and move every language to it.",
-    "allow_shrink": "Publish although a language has vanished, or has lost more than `output.max_shrink`.",
-}
+Errors = dict[str, PipelineError]  # By language.
+Event = dg.AssetMaterialization | dg.AssetCheckEvaluation
 
 
-class _LogProgress(Progress):
-    def __init__(self, log: dg.DagsterLogManager) -> None:
-        self.log = log
-
-    def note(self, text: str) -> None:
-        self.log.info(text)
-
-
-@dataclass
 class Session:
-    config: Config
-    keys: dict[str, dg.AssetKey]
-    languages: list[str]
-    options: dict[str, bool]
-    graph: Graph | None = None
-    last_of_backfill: str | None = None  # The last asset of the whole backfill, if the run is one step of one.
-    held: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    """The command line gives it a graph that is open already."""
 
-    def open(self, context: dg.AssetExecutionContext) -> Graph:
-        if self.graph is None:
-            self.last_of_backfill = next(reversed(self._steps(internals.backfill_assets(context))), None)
-            opening = open_graph(self.config, self._request(context), _LogProgress(context.log))
-            self.graph = self.held.enter_context(opening)
-        if isinstance(listener := self.graph.run.journal.listener, _LogProgress):
-            listener.log = context.log
-        return self.graph
+    def __init__(self, catalog: Catalog, options: Options, graph: Graph | None = None) -> None:
+        self.catalog, self.options, self._graph = catalog, options, graph
+        self.partitions: list[str] = []  # Those that Dagster targets. With none, the options say what to build.
+        self.reported: set[str] = set()  # Steps.
+        self.blamed: set[str] = set()  # The languages for which a step has failed already.
+        self.crash: BaseException | None = None  # Dagster keeps only its text.
+        self._log: RunLog | None = None
+        self._planned: set[tuple[str, internals.Partition]] = set()
+        self._held = contextlib.ExitStack()
 
-    def _steps(self, assets: set[dg.AssetKey]) -> tuple[str, ...]:
-        return tuple(name for name, key in self.keys.items() if key in assets)
+    def open(self, context: dg.OpExecutionContext, request: Request) -> Graph:
+        """Only the first call of a run opens it, unless it was closed since."""
+        if self._log is None:
+            if self._graph:
+                self._log = self._graph.run.journal.listener = RunLog(context.log, self._graph.run.journal.listener)
+                for text in self._graph.run.journal.notes:
+                    context.log.info(text)
+            else:
+                log = RunLog(context.log, Progress())
+                opened = attempt(
+                    lambda: self._held.enter_context(open_graph(self.options.apply(self.catalog.config), request, log))
+                )
+                if isinstance(opened, PipelineError):
+                    raise dg.Failure(str(opened), allow_retries=False)
+                self._graph, self._log = opened, log
+            self._history = History(self.catalog, context.instance, self._graph.run.project)
+            self._failures = Failures(self._graph)
+        assert self._graph
+        self._log.log = context.log
+        return self._graph
 
-    def _request(self, context: dg.AssetExecutionContext) -> Request:
-        tags, steps, options = context.run.tags, self._steps(internals.selected_assets(context)), self.options
-        languages: list[str] = []
-        if LANGUAGES_TAG in tags:
-            languages = json.loads(tags[LANGUAGES_TAG])
-        elif RANGE_TAGS[0] in tags:
-            languages = [name for name in self.languages if tags[RANGE_TAGS[0]] <= name <= tags[RANGE_TAGS[1]]]
-        elif PARTITION_TAG in tags:
-            languages = [tags[PARTITION_TAG]]
-        if options["retrain"] and (options["keep_tokenizer"] or self.config.tokenizer.is_frozen):
-            raise PipelineError("`retrain` goes against `keep_tokenizer` and `freeze: true`. Drop one.")
-        choice = VocabularyChoice.KEEP if options["keep_tokenizer"] else VocabularyChoice.DEFAULT
-        return Request(
-            steps,
-            tuple(languages) or None,
-            tuple(step for step in steps if options["force"] and step != TRAINED_TOKENIZER),
-            VocabularyChoice.RETRAIN if options["retrain"] else choice,
-            options["allow_shrink"],
-            id=tags.get("dagster/backfill") or context.run.root_run_id or context.run.run_id,
-        )
+    def close(self) -> None:
+        self._held.close()
+        self._graph = self._log = None
+
+    def build(
+        self, context: dg.OpExecutionContext, step: str, targets: Collection[internals.Partition] = ()
+    ) -> Iterator[Event]:
+        """`targets` are the partitions that Dagster planned with the run."""
+        graph, catalog = self._graph, self.catalog
+        assert graph and self._log
+        self._planned.update((step, partition) for partition in targets)
+        with self._log.showing_progress():
+            is_forced = step in graph.run.request.force
+            stale = graph.run.languages if is_forced else [n for n, one in graph.prepare(step).items() if one.causes]
+            self.plan(context, step, stale)
+            outcomes = graph.build(step)
+        self._failures.record(step, outcomes)
+        self.plan(context, step, errors := self.errors(step))
+        yield from self._history.missing(step, outcomes, {found for name, found in self._planned if name == step})
+        yield from evaluate_checks(catalog, step, outcomes, graph.run.project)
+        # Otherwise it is left to the sensor. "Re-execute from asset failure" then also takes the asset, which it
+        # would count as done once any language is.
+        is_whole = catalog.steps[step].is_shared or graph.run.languages == graph.run.roster.expected
+        if is_whole and not errors and not any(is_waiting(outcome.value) for outcome in outcomes.values()):
+            yield up_to_date(catalog.keys[step], {})
+        self.reported.add(step)
+
+    def plan(self, context: dg.OpExecutionContext, step: str, languages: Iterable[str]) -> None:
+        wanted = dict.fromkeys(self.catalog.partition(step, language) for language in languages)
+        new = [partition for partition in wanted if (step, partition) not in self._planned]
+        internals.plan_partitions(context, self.catalog.keys[step], new)
+        self._planned.update((step, partition) for partition in new)
+
+    def errors(self, step: str) -> Errors:
+        """A shared step has not failed while it serves any language."""
+        assert self._graph
+        outcomes = self._graph.built[step]
+        errors = {language: outcome.error for language, outcome in outcomes.items() if outcome.error}
+        return {} if self.catalog.steps[step].is_shared and len(errors) < len(outcomes) else errors
 
 
-def session_resource(
-    config: Config, keys: dict[str, dg.AssetKey], languages: list[str], graph: Graph | None
-) -> dg.ResourceDefinition:
-    schema = {name: dg.Field(bool, default_value=False, description=text) for name, text in _OPTIONS.items()}
+def failure(errors: Errors) -> dg.Failure:
+    return dg.Failure("\n".join(by_language(errors)), {"failed_languages": ", ".join(errors)}, allow_retries=False)
 
-    @dg.resource(config_schema=schema, description="How this run treats the cache, the tokenizer and the guards.")
-    def pipeline(context: dg.InitResourceContext) -> Iterator[Session]:
-        session, project = Session(config, keys, languages, context.resource_config, graph), Project(config)
-        with contextlib.ExitStack() as stack:
-            if context.run and context.instance and not graph:
-                stack.enter_context(mark_alive(project, context.run.run_id))
-                stack.enter_context(quicker_if_ours(project, context.instance))
-            stack.enter_context(session.held)
-            yield session
+
+@contextlib.contextmanager
+def open_session(
+    catalog: Catalog, options: Options, run: dg.DagsterRun | None, instance: dg.DagsterInstance | None
+) -> Iterator[Session]:
+    project = Project(catalog.config)
+    with contextlib.ExitStack() as stack:
+        if run and instance:
+            stack.enter_context(mark_alive(project, run.run_id))
+            stack.enter_context(quicker_if_ours(project, instance))
+        yield stack.enter_context(contextlib.closing(Session(catalog, options)))
+
+
+def session_resource(catalog: Catalog, session: Session | None = None) -> dg.ResourceDefinition:
+    @dg.resource(config_schema=SCHEMA, description="What this run builds, and how it treats the cache and the guards.")
+    def pipeline(context: dg.InitResourceContext) -> Iterator[Any]:
+        run, options = context.run, Options(**context.resource_config)
+        opening = contextlib.nullcontext(session) if session else open_session(catalog, options, run, context.instance)
+        with opening as opened:
+            if run:
+                selected, ours = run.asset_selection, set(catalog.keys.values())
+                is_ours = selected <= ours if selected else run.job_name == catalog.build_job
+                opened.partitions = internals.take_partitions(run, catalog.languages, may_have_none=is_ours)
+            yield opened
 
     return pipeline

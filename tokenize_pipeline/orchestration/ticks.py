@@ -7,54 +7,44 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from tokenize_pipeline.config import Config
-from tokenize_pipeline.config.models import Compute
 from tokenize_pipeline.corpus.discover import Listing
+from tokenize_pipeline.names import PACKED_SHARDS
+from tokenize_pipeline.orchestration.failures import Failures
+from tokenize_pipeline.orchestration.survey import is_stale, open_survey, plan_quickly
 from tokenize_pipeline.quantities import first_few
-from tokenize_pipeline.steps.graph import Graph, open_graph, steps_of
-from tokenize_pipeline.steps.request import Request
-from tokenize_pipeline.steps.run import TooMuchToRead
+from tokenize_pipeline.steps.causes import Reason
 from tokenize_pipeline.store.keys import hash_value
-
-# Dagster gives a tick a minute. With more than this to read, the run finds out what changed.
-_MOST_READ_BYTES = 2 * 10**9
 
 
 @dataclass
-class StaleLanguages:
-    # Each language, with a signature that stays the same until its files or the settings change.
-    signatures: dict[str, str] = field(default_factory=dict)
+class Work:
+    languages: list[str] = field(default_factory=list)
+    signature: str = ""  # It stays the same until their files or the settings change.
     why_none: str = ""
 
 
-def find_stale(config: Config) -> StaleLanguages:
-    config = config.model_copy(update={"compute": Compute()})  # A tick starts no cluster.
-    with open_graph(config, Request(tuple(steps_of(config))), lock=False) as whole:
-        run = whole.run
+def find_work(config: Config) -> Work:
+    with open_survey(config) as graph:
+        run, failures = graph.run, Failures(graph)
         changed = last_changes(run.listing)
         busy = sorted(name for name, when in changed.items() if time.time() - when < config.schedule.settle_seconds)
-        waiting = f"Files are still being written for {first_few(busy)}."
-        settled = [name for name in run.languages if name not in busy]
+        reasons = [f"Files are still being written for {first_few(busy)}."] if busy else []
         # A tokenizer that is still to be trained needs all of its languages.
         training = [one.languages for one in run.decisions.values() if one.is_new and config.tokenizer.needs_sample]
-        if not settled or any(set(languages) & set(busy) and set(languages) - set(busy) for languages in training):
-            return StaleLanguages(why_none=waiting)
-        graph = whole.of_languages(settled)
-        try:
-            plans = [graph.plan(step, _MOST_READ_BYTES) for step in run.request.steps]
-            stale = [name for name in settled if any(plan[name].causes or plan[name].error for plan in plans)]
-        except TooMuchToRead:
-            stale = settled
-        stale = stale or (settled[:1] if whole.data_set_changes() else [])
-        return StaleLanguages(
-            {name: _signature(graph, name) for name in stale}, waiting if busy else "Nothing changed."
-        )
-
-
-def _signature(graph: Graph, language: str) -> str:
-    run = graph.run
-    files = [(file.slot, file.entry.stamp or file.entry.size) for file in run.listing.files.get(language, ())]
-    decision = run.decisions[run.group_of(language)]
-    return hash_value([files, run.settings, decision.settings_key, graph.data_set_changes()])
+        if any(set(languages) & set(busy) and set(languages) - set(busy) for languages in training):
+            return Work(why_none=reasons[0])
+        settled = [name for name in run.languages if name not in busy]
+        plans = plan_quickly(graph, settled)
+        bad = [name for name in settled if (failure := failures.standing(name, plans)) and failure.is_bad_data]
+        reasons += [f"Failed on its data, and unchanged since: {first_few(bad)}."] if bad else []
+        free = [name for name in settled if name not in bad]
+        stale = [name for name in free if is_stale(plans, name)]
+        waiting = run.published.waiting
+        if reasons and all(n in waiting and Reason.UNPUBLISHED in plans[PACKED_SHARDS][n].causes for n in stale):
+            stale = []  # They are built, and wait for the others.
+        stale = stale or (free[:1] if graph.data_set_changes() else [])
+        signature = hash_value({name: failures.signature(PACKED_SHARDS, name) for name in stale})
+        return Work(stale, signature, " ".join(reasons) or "Nothing changed.")
 
 
 def last_changes(listing: Listing) -> dict[str, float]:

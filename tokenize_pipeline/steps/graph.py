@@ -36,6 +36,7 @@ class Step:
     # Given the run, the planned outcomes that have no error, and again the inputs.
     build: Callable[..., Outcomes[Any]]
     checks: Sequence[Check[Any]] = ()
+    is_shared: bool = False  # It makes one result for all languages, so its asset has no partitions.
 
 
 _STEPS = {
@@ -66,10 +67,20 @@ _STEPS = {
 def steps_of(config: Config) -> dict[str, Step]:
     """In the order in which they are built. A tokenizer that is only loaded needs no sample."""
     names = [name for name in _STEPS if name != SAMPLED_CORPUS or config.tokenizer.needs_sample]
-    return {
+    steps = {
         name: dataclasses.replace(_STEPS[name], inputs=tuple(n for n in _STEPS[name].inputs if n in names))
         for name in names
     }
+    steps[TRAINED_TOKENIZER] = dataclasses.replace(
+        steps[TRAINED_TOKENIZER], is_shared=not config.tokenizer.per_language
+    )
+    return steps
+
+
+def upstream_of(steps: dict[str, Step], name: str) -> list[str]:
+    """All the steps that one needs, in the order in which they are built."""
+    needed = {other for parent in steps[name].inputs for other in (parent, *upstream_of(steps, parent))}
+    return [other for other in steps if other in needed]
 
 
 class Graph:
@@ -100,6 +111,12 @@ class Graph:
     def data_set_changes(self) -> list[str]:
         """What a commit would change beside the versions of the run's languages."""
         return data_set_changes(self.run) if PACKED_SHARDS in self.run.request.steps else []
+
+    def prepare(self, name: str) -> Outcomes[Any]:
+        """Builds what a step needs upstream. Returns its plan, which is then exact."""
+        for parent in self.steps[name].inputs:
+            self._build(parent, False)
+        return self.plan(name)
 
     def build(self, name: str) -> Outcomes[Any]:
         """Also builds what it needs upstream, so any selection of steps works. Only this step is forced."""

@@ -37,9 +37,13 @@ def for_each(names: Iterable[str], function: Callable[[str], Outcome[Value]]) ->
     }
 
 
-def by_language(texts: Mapping[str, object]) -> list[str]:
-    """Each distinct text once, after the languages that have it."""
+def languages_by_text(texts: Mapping[str, object]) -> dict[str, list[str]]:
     languages: dict[str, list[str]] = {}
     for language, text in texts.items():
         languages.setdefault(str(text), []).append(language)
-    return [f"{first_few(names)}: {text}" for text, names in languages.items()]
+    return languages
+
+
+def by_language(texts: Mapping[str, object]) -> list[str]:
+    """Each distinct text once, after the languages that have it."""
+    return [f"{first_few(names)}: {text}" for text, names in languages_by_text(texts).items()]

@@ -11,7 +11,7 @@ from tokenize_pipeline.commands.report.sections import measure_languages
 from tokenize_pipeline.tokenizer import train
 from tokenize_pipeline.tokenizer.quality import count_words
 from tokenize_pipeline_tests.lab import SAMPLE, prose
-from tokenize_pipeline_tests.orchestration.test_servers import browser_page
+from tokenize_pipeline_tests.orchestration.servers import browser_page
 
 
 def measured_text(lab):

@@ -16,7 +16,7 @@ import pytest
 
 from tokenize_pipeline import PipelineError, run
 from tokenize_pipeline_tests.lab import Lab, prose, wait_for
-from tokenize_pipeline_tests.orchestration.test_servers import is_running
+from tokenize_pipeline_tests.orchestration.servers import is_running
 
 LANGUAGES = ("en", "ru")
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}

@@ -1,29 +1,50 @@
 """The definitions, on a real instance, in this process."""
 
 import json
-import os
+import re
 import shutil
 import sqlite3
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import dagster as dg
 import pytest
-from dagster._core.definitions.data_version import CachingStaleStatusResolver
-from dagster._core.loader import LoadingContextForTest
 from dagster._core.storage.event_log import SqliteEventLogStorage
 
-from tokenize_pipeline import PipelineError, RunFailed, TokenDataset, TokenizePipelineComponent, build_definitions
+from tokenize_pipeline import (
+    PipelineError,
+    RunFailed,
+    TokenDataset,
+    TokenizePipelineComponent,
+    build_definitions,
+    load_config,
+    run,
+)
+from tokenize_pipeline.compute import batching
 from tokenize_pipeline.names import ASSETS
-from tokenize_pipeline.orchestration import internals
+from tokenize_pipeline.orchestration import internals, run_log
 from tokenize_pipeline.orchestration.instance import fail_dead_runs
-from tokenize_pipeline.orchestration.session import LANGUAGES_TAG, RANGE_TAGS
+from tokenize_pipeline.orchestration.options import Options
+from tokenize_pipeline.orchestration.run_log import Meter
+from tokenize_pipeline.steps import graph
+from tokenize_pipeline.steps.outcomes import Outcome
 from tokenize_pipeline.steps.project import Project
+from tokenize_pipeline.store import keys
 from tokenize_pipeline.tokenizer import encode as encoding
-from tokenize_pipeline_tests.lab import SAMPLE, Lab, prose
-
-LANGUAGES = ["de", "en", "ru"]
+from tokenize_pipeline_tests.lab import SAMPLE, Lab, prose, wait_for
+from tokenize_pipeline_tests.orchestration.driving import (
+    LANGUAGES,
+    RANGE_TAGS,
+    Ticks,
+    events,
+    fill,
+    materialize,
+    red,
+    retrain,
+    unsynced,
+)
 
 
 @pytest.fixture
@@ -34,38 +55,6 @@ def instance(tmp_path, monkeypatch):
     with dg.DagsterInstance.get() as opened:
         yield opened
     assert (tmp_path / "home/dagster.yaml").read_text() == "telemetry: {enabled: false}\n"
-
-
-def fill(lab):
-    for language in LANGUAGES:
-        lab.write(f"raw/{language}/a.jsonl", SAMPLE[language])
-    return lab.set(schedule={"settle_seconds": 0})
-
-
-def materialize(lab, instance, first="de", last="ru", assets=None, **settings):
-    job = build_definitions(lab.config).resolve_job_def("build_shards")
-    return job.execute_in_process(
-        {"resources": {"pipeline": {"config": settings}}},
-        instance,
-        raise_on_error=False,
-        asset_selection=assets and [dg.AssetKey(name) for name in assets],
-        tags=dict(zip(RANGE_TAGS, (first, last), strict=True)) if first else {},
-    )
-
-
-def events(result, asset):
-    return {event.partition: event for event in result.asset_materializations_for_node(asset)}
-
-
-def unsynced(lab, instance):
-    graph = build_definitions(lab.config).resolve_asset_graph()
-    resolver = CachingStaleStatusResolver(instance, graph, LoadingContextForTest(instance))
-    return {
-        (key.path[-1], language)
-        for key in graph.get_all_asset_keys()
-        for language in (LANGUAGES if graph.get(key).is_partitioned else [None])
-        if resolver.get_status(key, language).value != "FRESH"
-    }
 
 
 def test_one_run_builds_all_with_keys_as_data_versions_and_passing_checks(training_lab, instance):
@@ -82,10 +71,10 @@ def test_one_run_builds_all_with_keys_as_data_versions_and_passing_checks(traini
         "first build",
         str(lab.current().resolve()),
     )
-    assert shown["tokens"] == dg.IntMetadataValue(len(lab.documents()[0]))
-    numbers = "documents bytes bytes_per_token rows padding mb_per_second "
+    assert shown["en/tokens_written"] == dg.IntMetadataValue(len(lab.documents()[0]))
+    numbers = "documents_written text_bytes text_tokens bytes_per_token rows padding mb_per_second "
     numbers += "tokens_per_word unknown_rate vocabulary_use packing_efficiency"
-    assert all(isinstance(shown[name].value, int | float) for name in numbers.split())
+    assert all(isinstance(shown[f"en/{name}"].value, int | float) for name in numbers.split())
     checks = {check.check_name: check for check in result.get_asset_check_evaluations()}
     assert set(checks) == {
         "ids_within_vocabulary",
@@ -93,9 +82,11 @@ def test_one_run_builds_all_with_keys_as_data_versions_and_passing_checks(traini
         "records_add_up",
         "tokens_add_up",
         "one_vocabulary",
+        "up_to_date",
     }
     assert all(check.passed for check in checks.values())
     assert checks["decode_round_trip"].metadata["documents_checked"].value > 3
+    assert checks["decode_round_trip"].metadata["languages"].value == "de, en, ru"
     again = events(materialize(lab, instance), "packed_shards")["en"]
     assert (again.metadata["status"].value, again.tags["dagster/data_version"]) == ("cached", lab.manifest()["key"])
 
@@ -159,26 +150,154 @@ def test_what_retrains_and_what_the_launchpad_offers(training_lab, instance):
     assert status("packed_shards", assets=["packed_shards"]) == "cached"
     assert status("packed_shards", assets=["packed_shards"], force=True) == "built"
     assert lab.manifest()["tokenizer"] == first
-    assert status("trained_tokenizer", retrain=True) == "built"
+    assert status("packed_shards", "en", "en", force=True) == "built"
+    assert lab.manifest()["tokenizer"] == first
+    with pytest.raises(dg.DagsterInvalidConfigError):
+        materialize(lab, instance, retrain=True)
+    assert retrain(lab, instance).success
     assert lab.manifest()["tokenizer"] == lab.manifest("ru")["tokenizer"] != first
+    assert (unsynced(lab, instance), red(instance)) == (set(), set())
 
 
-@pytest.mark.parametrize("tokenizer", ["loaded", "per language"])
-def test_a_bad_language_fails_alone(request, instance, tokenizer):
-    lab = fill(request.getfixturevalue("lab" if tokenizer == "loaded" else "training_lab"))
-    if tokenizer == "per language":
-        lab.set(tokenizer={"train": {"vocab_size": 300, "per_language": True}})
+def test_the_job_that_retrains_says_so_and_heeds_freeze(training_lab, lab, instance):
+    assert [job.name for job in build_definitions(fill(lab).config).jobs] == ["build_shards"]
+    lab = training_lab.set(tokenizer={"train": {"vocab_size": 300, "freeze": True}})
+    first = fill(lab).build().snapshot
+    job = build_definitions(lab.config).resolve_job_def("retrain_tokenizer")
+    assert "The ids change" in job.description and not job.is_asset_job
+    assert "freeze: true" in retrain(lab, instance).failure_data_for_node("retrain_and_rebuild").error.message
+    assert lab.published.snapshot.id == first
+
+
+@pytest.mark.parametrize(
+    ("start", "step"),
+    [
+        ("a range", "raw_corpus"),
+        ("no partition", "tokenized_documents"),
+        ("the command line", "raw_corpus"),
+        ("an executor that stops", "tokenized_documents"),
+    ],
+)
+def test_a_language_fails_alone_at_its_own_step(training_lab, instance, start, step):
+    lab = fill(training_lab)
+    lab.build()
+    lab.write("raw/de/b.jsonl", ["good"])
+    lab.write("raw/en/b.jsonl", "broken\n") if step == "tokenized_documents" else lab.write("raw/en/a.jsonl", ["x"])
+    if start == "the command line":
+        with pytest.raises(RunFailed, match=r"^en: [^\n]*$"):
+            lab.run()
+    elif start == "an executor that stops":
+        job = build_definitions(lab.config).resolve_job_def("build_shards")
+        job.execute_in_process(instance=instance, raise_on_error=False)
+    else:
+        materialize(lab, instance, "de" if start == "a range" else None)
+    [failed] = instance.all_logs(instance.get_runs()[0].run_id, dg.DagsterEventType.STEP_FAILURE)
+    assert failed.step_key == ("packed_shards" if start == "an executor that stops" else step)
+    assert failed.dagster_event.step_failure_data.user_failure_data.metadata["failed_languages"].value == "en"
+    assert red(instance) == {(name, "en") for name in ASSETS[ASSETS.index(step) :] if name != "trained_tokenizer"}
+    assert "good" in lab.texts("de")
+
+
+def test_a_bad_language_does_not_stop_the_training_of_the_others(training_lab, instance):
+    lab = fill(training_lab).set(tokenizer={"train": {"vocab_size": 300, "per_language": True}})
     lab.write("raw/en/b.jsonl", "broken\n")
-    result = materialize(lab, instance)
-    assert set(events(result, "packed_shards")) == {"de", "ru"}
-    assert "en: " in result.failure_data_for_node("packed_shards").user_failure_data.description
-    key = dg.AssetKey("packed_shards")
-    statuses = instance.get_status_by_partition(key, LANGUAGES, dg.StaticPartitionsDefinition(LANGUAGES))
-    assert {name: status.value for name, status in statuses.items()} == {
-        "de": "MATERIALIZED",
-        "en": "FAILED",
-        "ru": "MATERIALIZED",
-    }
+    assert set(events(materialize(lab, instance), "packed_shards")) == {"de", "ru"}
+    assert red(instance) == {(name, "en") for name in ASSETS[1:]}
+
+
+def test_a_step_reports_what_it_had_to_build_upstream(lab, instance):
+    fill(lab).write("raw/en/b.jsonl", "broken\n")
+    assert not materialize(lab, instance, assets=["packed_shards"]).success
+    assert red(instance) == {("tokenized_documents", "en"), ("packed_shards", "en")}
+    lab.write("raw/en/b.jsonl", ["mended"])
+    assert materialize(lab, instance, "en", "en", assets=["packed_shards"]).success
+    assert (red(instance), unsynced(lab, instance)) == (set(), set())
+
+
+def test_a_label_has_one_meaning_and_each_language_its_own_plots(training_lab, instance):
+    result = materialize(fill(training_lab), instance)
+    values = {}
+    for event in result.get_asset_materialization_events():
+        for label, entry in event.materialization.metadata.items():
+            if type(entry.value) in (int, float) and event.partition and "mb_per_second" not in label:
+                assert label.startswith(f"{event.partition}/")
+                values.setdefault(label, set()).add(entry.value)
+    assert {len(found) for found in values.values()} == {1}
+    assert values["en/tokens_written"] == {values["en/text_tokens"].pop() + len(SAMPLE["en"])}
+
+
+def test_a_long_step_logs_its_progress(lab, instance, monkeypatch):
+    real = encoding.Encoder.encode
+
+    def lines():
+        return [entry.user_message for entry in instance.all_logs(instance.get_runs()[0].run_id)]
+
+    def wait_for_a_line(self, texts):
+        before = sum("Tokenizing" in line for line in lines())
+        wait_for(lambda: sum("Tokenizing" in line for line in lines()) > before, 10)
+        return real(self, texts)
+
+    monkeypatch.setattr(run_log, "_EVERY_SECONDS", 0.05)
+    monkeypatch.setattr(batching, "_BATCH_ITEMS", 1)
+    monkeypatch.setattr(encoding.Encoder, "encode", wait_for_a_line)
+    fill(lab).run()
+    assert any(re.fullmatch(r"Tokenizing: [\d.]+ kB of [\d.]+ kB, .*B/s, about \d+ s left", line) for line in lines())
+
+
+def test_the_lines_of_a_meter():
+    now = [0]
+    sized, unsized = Meter("Packing", 10**11, lambda: now[0]), Meter("Training", None, lambda: now[0])
+    now[0] = 100
+    assert (str(sized), str(unsized)) == ("Packing: 0 B of 100.0 GB after 1 min 40 s", "Training: 1 min 40 s so far")
+    sized.advance(2e9), unsized.advance(1)
+    assert str(sized) == "Packing: 2.0 GB of 100.0 GB, 20.0 MB/s, about 1 h 21 min left"
+    assert (sized.is_finished, unsized.is_finished) == (False, True)
+
+
+def test_a_new_shared_step_needs_only_its_place_in_the_graph(lab, instance, monkeypatch):
+    built = set()
+
+    def plan(run, languages, documents):
+        key = "-".join(found.value.key[:8] for found in documents.values() if found.value)
+        return dict.fromkeys(languages, Outcome(SimpleNamespace(key=key), () if key in built else ("new documents",)))
+
+    def build(run, planned, documents):
+        built.update(found.value.key for found in planned.values())
+        return planned
+
+    step = graph.Step("Mixed.", ("tokenized_documents",), plan, build, is_shared=True)
+    monkeypatch.setitem(graph._STEPS, "mixed", step)
+    monkeypatch.setitem(keys.STAGE_VERSIONS, "mixed", 1)
+    result = materialize(fill(lab), instance)
+    assert [event.step_key for event in result.get_step_success_events()][-2:] == ["packed_shards", "mixed"]
+    assert list(events(result, "mixed")) == [None]
+    lab.write("raw/en/b.jsonl", ["more"])
+    assert Ticks(lab, instance).look()["mixed"] == {"de, en, ru": "new documents"}
+
+
+def test_a_run_of_the_command_line_stores_what_repeats_it_and_no_secret(lab, instance):
+    def repeat(config):
+        stored = instance.get_run_by_id(run(config, force="packed_shards", languages="en").dagster_run_id)
+        assert "test-secret" not in json.dumps(stored.run_config)
+        return Options(**stored.run_config["resources"]["pipeline"]["config"])
+
+    options = repeat(load_config(fill(lab).file, ["packing.sequence_length=9"]))
+    assert options.apply(lab.config).packing.sequence_length == 9
+    request = options.request(ASSETS, [])
+    assert (request.languages, request.force) == (("en",), ("packed_shards",))
+    with pytest.raises(PipelineError, match="has loaded another config"):
+        options.apply(load_config(shutil.copy(lab.file, lab.root / "other.yaml")))
+    with pytest.raises(PipelineError, match="used no config file"):
+        repeat(lab.config.model_copy(update={"on_bad_record": "skip"})).apply(lab.config)
+    with pytest.raises(PipelineError, match=r"--set storage_options\.s3\.secret`, which may hold a secret"):
+        repeat(load_config(lab.file, ["storage_options.s3.secret=test-secret"])).apply(lab.config)
+
+
+def test_a_bug_in_a_step_reaches_the_caller_as_it_is(lab, instance, monkeypatch):
+    monkeypatch.setattr(encoding.Encoder, "encode", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        fill(lab).run()
+    assert red(instance) >= {("tokenized_documents", language) for language in LANGUAGES}
 
 
 def test_runs_of_the_command_line_are_in_the_instance(lab, instance):
@@ -220,9 +339,9 @@ def test_a_history_that_cannot_be_written_after_the_commit_is_no_failure(lab, mo
 def test_the_user_s_instance_is_never_patched(lab, instance, monkeypatch):
     seen, real = [], internals.provenance
 
-    def look(context):
-        seen.append("_connect" in vars(context.instance.event_log_storage))
-        return real(context)
+    def look(opened, parents):
+        seen.append("_connect" in vars(opened.event_log_storage))
+        return real(opened, parents)
 
     monkeypatch.setattr(internals, "provenance", look)
     fill(lab).run(until="raw_corpus")
@@ -258,91 +377,6 @@ def test_a_run_that_is_alive_is_not_taken_for_dead(lab, instance, monkeypatch):
     assert seen == ["STARTED"]
 
 
-class Ticks:
-    """Definitions that stay loaded, as in a daemon. Each run loads its own, as a run's process does."""
-
-    def __init__(self, lab, instance):
-        self.lab, self.instance, self.cursor = lab, instance, None
-        self.definitions = build_definitions(lab.config)
-
-    def schedule(self):
-        context = dg.build_schedule_context(self.instance, repository_def=self.definitions.get_repository_def())
-        return self.follow(self.definitions.resolve_schedule_def("refresh_shards").evaluate_tick(context))
-
-    def sensor(self):
-        context = dg.build_sensor_context(self.instance, self.cursor, definitions=self.definitions)
-        tick = self.definitions.resolve_sensor_def("files_changed").evaluate_tick(context)
-        self.cursor = tick.cursor
-        return self.follow(tick)
-
-    def follow(self, tick):
-        for request in tick.run_requests or []:
-            job = build_definitions(self.lab.config).resolve_job_def("build_shards")
-            partition = request.tags.get("dagster/partition")
-            job.execute_in_process(
-                request.run_config, self.instance, partition, raise_on_error=False, tags=request.tags
-            )
-        return tick.skip_message or [json.loads(request.tags[LANGUAGES_TAG]) for request in tick.run_requests]
-
-
-def test_the_schedule_builds_only_what_changed_and_keeps_the_vocabulary(training_lab, instance):
-    lab = fill(training_lab)
-    ticks = Ticks(lab, instance)
-    assert ticks.schedule() == [LANGUAGES]
-    first = lab.manifest()["tokenizer"]
-    (lab.root / "raw/en/a.jsonl").touch()
-    assert ticks.schedule() == "Nothing changed."
-    for language in ("de", "ru", "ja"):
-        lab.write(f"raw/{language}/b.jsonl", prose(30))
-    assert ticks.schedule() == [["de"], ["ru"], ["ja"]]
-    assert lab.manifest("ja")["tokenizer"] == lab.manifest("de")["tokenizer"] == first
-    assert "ja" in instance.get_materialized_partitions(dg.AssetKey("packed_shards"))
-    lab.set(packing={"sequence_length": 7})
-    assert ticks.schedule() == [LANGUAGES, ["ja"]]
-    assert ticks.schedule() == "Nothing changed."
-
-
-def age(lab, language):
-    for path in [*(lab.root / "raw" / language).iterdir(), lab.root / "raw" / language]:
-        os.utime(path, (time.time() - 3600,) * 2)
-
-
-def test_a_language_is_left_alone_while_it_is_written(training_lab, instance):
-    lab = fill(training_lab).set(schedule={"settle_seconds": 600})
-    ticks = Ticks(lab, instance)
-    age(lab, "de"), age(lab, "en")
-    assert ticks.schedule() == "Files are still being written for ru."  # The first tokenizer needs them all.
-    lab.build()
-    for language in LANGUAGES:
-        lab.write(f"raw/{language}/b.jsonl", prose(5))
-    lab.write("raw/en/c.jsonl.part", "")
-    age(lab, "de"), age(lab, "en")
-    lab.write("raw/en/c.jsonl.part", "downloading")
-    assert ticks.schedule() == [["de"]]
-    assert ticks.schedule() == "Files are still being written for en, ru."
-
-
-def test_the_schedule_does_not_publish_a_language_that_lost_its_files(lab, instance):
-    fill(lab).write("raw/en/share.jsonl", prose(500))
-    lab.build()
-    ticks, before = Ticks(lab, instance), lab.published_bytes()
-    (lab.root / "raw/en/share.jsonl").unlink()
-    shutil.rmtree(lab.root / "raw/ru")
-    assert ticks.schedule() == [["en", "ru"]]
-    assert (instance.get_runs()[0].status.value, lab.published_bytes()) == ("FAILURE", before)
-
-
-def test_the_sensor_is_off_by_default_and_tries_a_bad_file_once(lab, instance):
-    ticks = Ticks(fill(lab), instance)
-    assert ticks.definitions.resolve_sensor_def("files_changed").default_status == dg.DefaultSensorStatus.STOPPED
-    lab.write("raw/en/b.jsonl", "broken\n")
-    assert ticks.sensor() == [LANGUAGES]
-    assert ticks.sensor() == "Already tried, and unchanged since: en."
-    lab.write("raw/en/b.jsonl", ["mended"])
-    assert ticks.sensor() == [["en"]]
-    assert ticks.sensor() == "Nothing changed."
-
-
 def test_two_pipelines_and_a_training_asset_in_one_location(lab, tmp_path, instance):
     other = fill(Lab(tmp_path / "other")).set(tokenizer={"train": {"vocab_size": 300}})
     component = TokenizePipelineComponent(config=str(other.file), key_prefix="code")
@@ -365,15 +399,3 @@ def test_two_pipelines_and_a_training_asset_in_one_location(lab, tmp_path, insta
         ("code", name) for name in ASSETS
     }
     assert sorted(other.texts()) == sorted(SAMPLE["en"])
-
-
-def test_120_languages(training_lab, instance):
-    names = [f"l{number:03d}" for number in range(120)]
-    for number, name in enumerate(names):
-        training_lab.write(f"raw/{name}/a.jsonl", prose(3, number))
-    ticks = Ticks(training_lab.set(schedule={"settle_seconds": 0}), instance)
-    assert tuple(training_lab.run().work.values()) == (120, 1, 120)
-    assert sorted(instance.get_materialized_partitions(dg.AssetKey("packed_shards"))) == names
-    training_lab.write("raw/l107/b.jsonl", ["new"])
-    assert ticks.schedule() == [["l107"]]
-    assert "new" in training_lab.texts("l107")

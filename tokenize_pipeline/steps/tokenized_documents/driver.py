@@ -1,8 +1,10 @@
 """Tokenizing the stale languages, and adding up what the workers report."""
 
 import dataclasses
+import itertools
 import time
 
+from tokenize_pipeline.compute.batching import batches
 from tokenize_pipeline.corpus.documents import place_of
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.quantities import counted, first_few
@@ -17,7 +19,13 @@ from tokenize_pipeline.steps.tokenized_documents.documents import (
     Inspection,
     PlannedPart,
 )
-from tokenize_pipeline.steps.tokenized_documents.inspection import InspectionTask, inspect_part
+from tokenize_pipeline.steps.tokenized_documents.inspection import (
+    Findings,
+    InspectionTask,
+    add_up,
+    choose_looks,
+    inspect_parts,
+)
 from tokenize_pipeline.steps.tokenized_documents.parts import Results, distinct_bytes, ensure_parts, read_repairing
 from tokenize_pipeline.steps.tokenized_documents.worker import PartResult
 from tokenize_pipeline.store.counts import ReadCounts, totals
@@ -40,12 +48,7 @@ def tokenize(run: Run, stale: Outcomes[Documents]) -> Outcomes[Documents] | None
     fresh = [result for result in results.values() if isinstance(result, PartResult) and result.built]
     speed = sum(result.summary.bytes for result in fresh) / (time.monotonic() - started)
     read = for_each(plans, lambda language: Outcome(_finished(run.journal, language, plans[language], results)))
-    firsts = {
-        language: next(planned for planned, result in outcome.value if result.summary.documents)
-        for language, outcome in read.items()
-        if outcome.value
-    }
-    inspections = _inspect(run, firsts, documents)
+    inspections = _inspect(run, {language: found.value for language, found in read.items() if found.value}, documents)
 
     def finish(language: str) -> Outcome[Documents]:
         if error := read[language].error:
@@ -112,17 +115,27 @@ def _finished(journal: Journal, language: str, plan: list[PlannedPart], results:
     return done
 
 
-def _inspect(run: Run, firsts: dict[str, PlannedPart], documents: dict[str, Documents]) -> dict[str, Inspection]:
-    tasks = {}
-    for language, planned in firsts.items():
-        options, info = planned.part.file.options, documents[language].tokenizer.info
-        whole_text = options.segments == "document" and not options.traits.holds_ids
+def _inspect(run: Run, finished: dict[str, Finished], documents: dict[str, Documents]) -> dict[str, Inspection]:
+    chosen: list[tuple[str, PlannedPart]] = []
+    tasks = {}  # By the planned part's identity, since two languages may read one part in different places.
+    for language, parts in finished.items():
+        info = documents[language].tokenizer.info
         # GPT-2 calls its delimiter unknown, though no text is.
         unknown = None if info.lossless else info.role_ids.get("unk_token")
-        exact = info.lossless and whole_text and not planned.encoder.parse_special_tokens
-        tasks[planned.key] = InspectionTask(run.project.part(planned.key), planned.encoder, unknown, exact)
+        for number, look in choose_looks([result.summary.tokens for _, result in parts]).items():
+            planned = parts[number][0]
+            options = planned.part.file.options
+            whole_text = options.segments == "document" and not options.traits.holds_ids
+            exact = info.lossless and whole_text and not planned.encoder.parse_special_tokens
+            tasks[id(planned)] = InspectionTask(run.project.part(planned.key), planned.encoder, unknown, exact, look)
+            chosen.append((language, planned))
 
-    def inspect(parts: list[PlannedPart]) -> list[Inspection | None]:
-        return run.workers.all(inspect_part, [tasks[one.key] for one in parts], sum(one.part.weight for one in parts))
+    def inspect(parts: list[PlannedPart]) -> list[Findings | None]:
+        some = [[tasks[id(one)] for one in batch] for batch in batches(parts, lambda one: one.part.weight)]
+        found = run.workers.all(inspect_parts, some, sum(one.part.weight for one in parts))
+        return list(itertools.chain.from_iterable(found))
 
-    return dict(zip(firsts, read_repairing(run, list(firsts.values()), inspect), strict=True))
+    findings: dict[str, list[Findings]] = {}
+    for (language, _), found in zip(chosen, read_repairing(run, [one for _, one in chosen], inspect), strict=True):
+        findings.setdefault(language, []).append(found)
+    return {language: add_up(found, documents[language].encoder.largest_id) for language, found in findings.items()}

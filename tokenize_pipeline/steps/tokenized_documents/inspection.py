@@ -1,4 +1,4 @@
-"""A look at some cached documents, for the checks and the metadata."""
+"""A look at cached documents, for the checks and the metadata. It is spread evenly over all of a language's tokens."""
 
 from typing import NamedTuple
 
@@ -14,8 +14,20 @@ from tokenize_pipeline.tokenizer.quality import count_words
 
 _COUNTED_TOKENS = 1_000_000
 _DECODED_TOKENS = 10_000
-_LONGEST_DECODED = 500_000
+_WINDOWS = 32
+_MOST_PARTS = 4  # For one window, since each part is several reads on an object store.
+_LONGEST_CHECKED, _LONGEST_FIRST_CHECKED = 5_000, 500_000  # Documents, in tokens.
 _PREVIEW_CHARACTERS = 400
+
+Spans = list[tuple[int, int]]  # Of a part's ids.
+
+
+class Look(NamedTuple):
+    """What to read of one part. Each decoded span lies within a counted one."""
+
+    counted: Spans
+    decoded: Spans
+    is_first: bool
 
 
 class InspectionTask(NamedTuple):
@@ -23,30 +35,104 @@ class InspectionTask(NamedTuple):
     encoder: EncoderSpec
     unknown_id: int | None
     expect_round_trip: bool
+    look: Look
 
 
-def inspect_part(task: InspectionTask) -> Inspection | None:
-    """Measures the first documents of a part. None if it is damaged."""
-    place, spec, unknown_id, expect_round_trip = task
-    index = read_index(place)
+class Findings(NamedTuple):
+    preview: str
+    used_ids: np.ndarray
+    counted: int
+    unknown: int
+    decoded: int
+    words: int
+    checked: int
+    failed: int
+
+
+def choose_looks(tokens: list[int]) -> dict[int, Look]:
+    """Given the tokens of each part of a language: by its position, each part that is to be read."""
+    counted, decoded = _spans(tokens, _COUNTED_TOKENS), _spans(tokens, _DECODED_TOKENS)
+    first = next(iter(counted), 0)
+    return {n: Look(counted.get(n, []), decoded.get(n, []), n == first) for n in counted or [first]}
+
+
+def _spans(tokens: list[int], budget: int) -> dict[int, Spans]:
+    """Windows at even steps through all the parts. With no more tokens than the budget, they join up."""
+    bounds = offsets(np.array(tokens))
+    spans: dict[int, Spans] = {}
+    for window in range(_WINDOWS):
+        start, end = (int(bounds[-1]) * number // _WINDOWS for number in (window, window + 1))
+        end = min(end, start + budget // _WINDOWS)
+        for _ in range(_MOST_PARTS):
+            if start < end:
+                part = int(np.searchsorted(bounds, start, "right")) - 1
+                own, base, stop = spans.setdefault(part, []), int(bounds[part]), min(end, int(bounds[part + 1]))
+                own.append((own.pop()[0] if own and own[-1][1] == start - base else start - base, stop - base))
+                start = stop
+    return spans
+
+
+def inspect_parts(tasks: list[InspectionTask]) -> list[Findings | None]:
+    """None for a part that is damaged."""
+    return list(map(_inspect, tasks))
+
+
+def _inspect(task: InspectionTask) -> Findings | None:
+    place, spec, unknown_id, expect_round_trip, look = task
+    index = read_index(place, check_ids=False)
     if index is None:
         return None
-    documents = index.documents
-    bounds, kind = offsets(documents["length"]), id_type(spec.largest_id)
-    ids = np.frombuffer(place.read(0, int(min(bounds[-1], _COUNTED_TOKENS)) * kind.itemsize), kind)
-    count = max(1, int(np.searchsorted(bounds[1:], _DECODED_TOKENS)))
-    whole = bool(bounds[count] <= _LONGEST_DECODED)
-    pieces = np.split(ids[: bounds[count] if whole else _DECODED_TOKENS], bounds[1:count])
-    decode = open_decoder(spec).decode
-    texts = [decode(piece.tolist(), skip_special_tokens=False) for piece in pieces]
-    checked = len(texts) if expect_round_trip and whole else 0
-    hashes = hash_contents([text.encode() for text in texts[:checked]])
-    uses = np.bincount(ids, minlength=spec.largest_id + 1)
+    documents, kind, decoder = index.documents, id_type(spec.largest_id), open_decoder(spec)
+    bounds = offsets(documents["length"])
+    counted = {start: place.read(start * kind.itemsize, end * kind.itemsize) for start, end in look.counted}
+
+    def decode(start: int, end: int) -> str:
+        base = next((first for first, last in look.counted if first <= start and end <= last), None)
+        if base is None:
+            ids = np.frombuffer(place.read(start * kind.itemsize, end * kind.itemsize), kind)
+        else:
+            ids = np.frombuffer(counted[base], kind)[start - base : end - base]
+        return decoder.decode(ids.tolist(), skip_special_tokens=False)
+
+    # What the spans hold of each document. A span's ends count one word twice at most.
+    pieces = [
+        (number, max(start, int(bounds[number])), min(end, int(bounds[number + 1])))
+        for start, end in look.decoded
+        for number in range(int(np.searchsorted(bounds, start, "right")) - 1, int(np.searchsorted(bounds, end)))
+    ]
+    texts = {(start, end): decode(start, end) for _, start, end in pieces}
+    whole = {number: (int(bounds[number]), int(bounds[number + 1])) for number, _, _ in pieces if expect_round_trip}
+    checked = [
+        number
+        for number, (start, end) in whole.items()
+        if end - start <= (_LONGEST_FIRST_CHECKED if look.is_first and not number else _LONGEST_CHECKED)
+    ]
+    hashes = hash_contents([(texts.get(whole[number]) or decode(*whole[number])).encode() for number in checked])
+    failed = int((hashes != documents["hash"][checked]).any(axis=1).sum())
+    if failed and read_index(place) is None:  # Only now is it worth reading the whole part.
+        return None
+    ids = np.frombuffer(b"".join(counted.values()), kind)
+    return Findings(
+        preview=next(iter(texts.values()), "")[:_PREVIEW_CHARACTERS],
+        used_ids=np.unique(ids),
+        counted=len(ids),
+        unknown=0 if unknown_id is None else int(np.count_nonzero(ids == unknown_id)),
+        decoded=sum(end - start for start, end in texts),
+        words=sum(map(count_words, texts.values())),
+        checked=len(checked),
+        failed=failed,
+    )
+
+
+def add_up(findings: list[Findings], largest_id: int) -> Inspection:
+    def total(name: str) -> int:
+        return sum(getattr(found, name) for found in findings)
+
     return Inspection(
-        preview=texts[0][:_PREVIEW_CHARACTERS],
-        round_trips_checked=checked,
-        round_trips_failed=int((hashes != documents["hash"][:checked]).any(axis=1).sum()),
-        tokens_per_word=sum(map(len, pieces)) / max(1, sum(map(count_words, texts))),
-        unknown_rate=0.0 if unknown_id is None else float(uses[unknown_id] / max(1, len(ids))),
-        vocabulary_use=float(np.count_nonzero(uses) / len(uses)),
+        preview=findings[0].preview,
+        round_trips_checked=total("checked"),
+        round_trips_failed=total("failed"),
+        tokens_per_word=total("decoded") / max(1, total("words")),
+        unknown_rate=total("unknown") / max(1, total("counted")),
+        vocabulary_use=len(np.unique(np.concatenate([found.used_ids for found in findings]))) / (largest_id + 1),
     )
