@@ -193,7 +193,7 @@ def show(
     overrides: Overrides = None,
 ) -> None:
     """Decode rows, with each document's source file and record."""
-    from tokenize_pipeline.commands.show import decode_rows
+    from tokenize_pipeline.commands.show import TRAINED_MARKS, decode_rows
 
     published = _published(config, overrides)[0]
     names = published.choose(language or [])
@@ -203,9 +203,12 @@ def show(
             say(f"=== {name}, {split}, row {found.number} of {found.of:,}")
             for piece in found.pieces:
                 span = f"tokens {piece.start:,} to {piece.start + len(piece.ids):,} of {piece.document_length:,}"
+                if piece.labels:
+                    trained = sum(label >= 0 for label in piece.labels)
+                    span += f", {trained:,} trained, between {' and '.join(TRAINED_MARKS)}"
                 say(f"--- {piece.file}, record {piece.record}, {span}\n{piece.text}")
                 if ids:
-                    say(str(piece.ids))
+                    say(f"{piece.ids}\nlabels: {piece.labels}" if piece.labels else str(piece.ids))
             if found.padding:
                 say(f"--- {counted(found.padding, 'token')} of padding")
 

@@ -14,7 +14,8 @@ from tokenize_pipeline.formats.lines import all_instructions, describe_frame
 from tokenize_pipeline.formats.published import PublishedData
 from tokenize_pipeline.quantities import counted, first_few, human_bytes
 
-_SHOWN_IF_ANY = ("empty", "rejected", "duplicates", "held_out_copies", "rows", "padding", "overlap", "dropped")
+_LEFT_OUT = ("empty", "rejected", "duplicates", "held_out_copies", "too_long")
+_SHOWN_IF_ANY = (*_LEFT_OUT, "truncated", "rows", "padding", "overlap", "dropped")
 
 
 def print_run(config: Config, result: RunResult) -> None:
@@ -25,14 +26,19 @@ def print_run(config: Config, result: RunResult) -> None:
             [
                 language,
                 "waiting" if found.get("waiting") else "built" if found["built"] else "cached",
-                *(found[n] for n in columns),
+                *(found.get(n, 0) for n in columns),
                 f"{found['bytes_per_token']:.2f}",
             ]
             for language, found in measured.items()
         ]
         if len(rows) > 1:
-            rows.append(["total", "", *(sum(found[name] for found in measured.values()) for name in columns), ""])
+            rows.append(
+                ["total", "", *(sum(found.get(name, 0) for found in measured.values()) for name in columns), ""]
+            )
         print_table(["language", "", *columns, "bytes/token"], rows, left=2)
+        for language, found in measured.items():
+            if "conversations" in found:
+                say(f"{language}: {_describe_chat(found)}")
         for engine, reason in dict.fromkeys((found["engine"], found["engine_reason"]) for found in measured.values()):
             say(
                 f"Engine: {engine}, because {reason}."
@@ -57,6 +63,17 @@ def print_run(config: Config, result: RunResult) -> None:
     if offers := [f"`{command}` frees {human_bytes(size)}" for command, size in freeable.items() if size]:
         say(f"{', and '.join(offers)}{' more' * (len(offers) - 1)}.")
     print_instructions(config, result.published)
+
+
+def _describe_chat(found: dict[str, Any]) -> str:
+    text = (
+        f"{counted(found['conversations'], 'conversation')} of {found['tokens_per_conversation']:,.0f} tokens on "
+        f"average, and {found['longest_conversation']:,} at most."
+    )
+    if "trained_share" not in found:
+        return f"{text} {found['conversations_trained_share']:.1%} of their tokens are trained."
+    too_long = found["too_long"] + found["truncated"]
+    return f"{text} Too long: {too_long:,}. {found['trained_share']:.1%} of the tokens are trained."
 
 
 def print_instructions(config: Config, published: Sequence[PublishedData]) -> None:

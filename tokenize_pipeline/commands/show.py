@@ -10,9 +10,12 @@ from tokenizers import Tokenizer
 
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.formats import get_format, get_formats
+from tokenize_pipeline.formats.base import IGNORED_LABEL
 from tokenize_pipeline.formats.tables import number_chunks
 from tokenize_pipeline.loader.split import PublishedSplit
 from tokenize_pipeline.publishing.snapshots import DataSet
+
+TRAINED_MARKS = ("⟦", "⟧")
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Piece:
     document_length: int
     ids: list[int]
     text: str
+    labels: list[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -47,17 +51,32 @@ def decode_rows(published: DataSet, language: str, split: str, first: int, count
         position = bisect.bisect_right(firsts, number) - 1
         source, own = batches[position], number - firsts[position]
         listed, pieces = source.pieces(own), []
-        rest = _ids(source, own, sum(length for _, _, length in listed))
+        at, ids = _ids(source, own, sum(length for _, _, length in listed))
+        rest, labels = ids.tolist(), source.labels(at, ids).tolist() if manifest.has_labels else []
         for place, start, length in listed:
             origin, mine, rest = source.document(place), rest[:length], rest[length:]
-            text = tokenizer.decode(mine, skip_special_tokens=False)
-            pieces.append(Piece(origin["file"], origin["record"], start, origin["length"], mine, text))
+            own_labels, labels = labels[:length] or None, labels[length:]
+            text = _marked(tokenizer, mine, own_labels) if own_labels else tokenizer.decode(mine, False)
+            pieces.append(Piece(origin["file"], origin["record"], start, origin["length"], mine, text, own_labels))
         yield Row(number, firsts[-1], pieces, len(rest))
 
 
-def _ids(source: PublishedSplit, row: int, filled: int) -> list[int]:
+def _marked(tokenizer: Tokenizer, ids: list[int], labels: list[int]) -> str:
+    """The text, with what is trained between `TRAINED_MARKS`."""
+    text, end = "", 0
+    for is_trained, run in itertools.groupby(labels, lambda label: label != IGNORED_LABEL):
+        start, end = end, end + len(list(run))
+        # Decoded after the token before it, since a decoder may drop the space that starts a text.
+        before = ids[max(0, start - 1) : start]
+        piece = tokenizer.decode(before + ids[start:end], False).removeprefix(tokenizer.decode(before, False))
+        text += piece.join(TRAINED_MARKS) if is_trained else piece
+    return text
+
+
+def _ids(source: PublishedSplit, row: int, filled: int) -> tuple[int, np.ndarray]:
+    """Where the row starts, and its ids."""
     if get_format(source.format).is_mapped:
-        return source.row(row)[0].tolist()
+        return source.start_of(row), source.row(row)[0]
     # The format does not say where its rows start, so the lengths of those before are added up.
     packing, start, last = source.manifest.packing, 0, (-1, 0)
     least = packing["sequence_length"] if packing["remainder"] == "pad" else 0
@@ -68,4 +87,4 @@ def _ids(source: PublishedSplit, row: int, filled: int) -> list[int]:
         start += int(np.maximum(sums[:-1], least)[(numbers >= 0) & (numbers < row)].sum())
         if rows[-1] >= row:
             break
-    return source.ids(start, start + max(filled, least)).tolist()
+    return start, source.ids(start, start + max(filled, least))

@@ -168,6 +168,19 @@ class Config(Section):
     def _check_chat(self) -> None:
         if not self.has_chat:
             self.chat.refuse_unused(["train_on", "too_long", "date"], "without a source's `messages_field`", "chat.")
+            return
+        if unfit := [format.name for format in get_formats(self.output.formats) if not format.read_labels]:
+            fit = ", ".join(format.name for format in get_formats() if format.read_labels)
+            raise ValueError(f"the format {unfit[0]} cannot hold the loss mask of conversations; use one of {fit}")
+        if self.output.has_rows and "strategy" not in self.packing.model_fields_set:
+            vars(self)["packing"] = self.packing.model_copy(update={"strategy": "best_fit"})
+        elif self.output.has_rows and self.packing.strategy not in ("best_fit", "documents"):
+            raise ValueError(
+                f"`packing.strategy: {self.packing.strategy}` would cut conversations; use best_fit or documents"
+            )
+        if all(source.messages_field for source in self.sources):
+            why = "on conversations, whose template writes their BOS and EOS"
+            self.packing.refuse_unused(["suffix", *["add_bos"] * (self.packing.add_bos is True)], why, "packing.")
 
     def _check_source(self, source: Source, place: str) -> None:
         if not self.languages and (source.language_field or (source.hub and "{language}" in source.template)):

@@ -101,7 +101,7 @@ class PartReader:
             if isinstance(result, Bad):
                 rejected[n] = True
                 member = "member {!r}, record {}: ".format(*batch.members[n]) if batch.members else ""
-                self._reject(max(language, 0), batch.records[n], member + result.reason, all_bad)
+                self.reject(max(language, 0), batch.records[n], member + result.reason, all_bad)
             else:
                 texts.append(result[0])
                 contents.append(result[1])
@@ -158,7 +158,7 @@ class PartReader:
             return name
         return Bad(f"its language {str(name)[:40]!r} is not in `languages`. Add it there")
 
-    def _reject(self, language: int, record: int, reason: str, all_bad: bool) -> None:
+    def reject(self, language: int, record: int, reason: str, all_bad: bool = False) -> None:
         if not self.skip_bad:
             check_unchanged(self.part.file.location, self.part.file.entry, self.part.file.digest)
             raise bad_record(self.part, record, reason, all_bad)

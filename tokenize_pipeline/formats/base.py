@@ -15,6 +15,7 @@ from tokenize_pipeline.store.sink import FileFacts, Sink
 if TYPE_CHECKING:
     import numpy as np
 
+IGNORED_LABEL = -100
 Files = dict[str, FileFacts]  # By name.
 
 
@@ -31,6 +32,7 @@ class Block:
     ends_document: np.ndarray | None = None  # For each row, where no row mixes documents.
     files: np.ndarray | None = None  # For each piece: a position in the shard's `file_names`.
     records: np.ndarray | None = None
+    trained: np.ndarray | None = None  # For each token, where there are labels.
 
 
 @dataclass
@@ -45,6 +47,7 @@ class Shard:
     tokenizer_name: str | None = None  # What to call it instead.
     eos_id: int | None = None  # If one ends each document.
     is_continuous: bool = False  # Whether the rows are the documents end to end.
+    has_labels: bool = False
     file_names: Sequence[str] = ()  # For a format that `needs_origins`.
     files: Files = field(default_factory=dict)
     token_counts: np.ndarray | None = None
@@ -71,6 +74,7 @@ class AllShards:
     id_type: np.dtype
     tokenizer: Location
     token_counts: np.ndarray | None
+    has_labels: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,9 @@ class Format:
     finish: Callable[[AllShards], dict[str, bytes]] = lambda _: {}
     # The rows of a file that can be mapped, with the lengths of their pieces.
     read_rows: Callable[[Location, np.dtype], list[Block]] | None = None
+    # For a format that can hold a loss mask. It gives each token's label or, in a stream, whether it is trained.
+    read_labels: Callable[[Location], list[np.ndarray]] | None = None
+    labels_file: Callable[[str], str] = lambda name: name  # Given the file of the ids.
     # Given a shard's number and the count: how the names of its files start.
     stem: Callable[[int, int | None], str] = lambda number, _: f"shard_{number:05d}"
     holds_rows: bool = False  # Packed rows. Otherwise it is a stream of whole documents.

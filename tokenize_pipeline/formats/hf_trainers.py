@@ -9,7 +9,8 @@ TRAINER = "the transformers Trainer"
 
 
 def token_dataset_lines(data: PublishedData, format: str, holds_rows: bool) -> Instructions:
-    windows = "" if holds_rows else f", sequence_length={data.packing.sequence_length}, across_documents=True"
+    across = "" if data.has_labels else ", across_documents=True"
+    windows = "" if holds_rows else f", sequence_length={data.packing.sequence_length}{across}"
     languages = "" if data.is_whole else f", languages={[language.name for language in data.languages]!r}"
     options = f"snapshot={data.snapshot!r}{languages}{windows}"
     opening = [f"rows = TokenDataset({data.root!r}, {options})"]
@@ -70,7 +71,7 @@ def _load_tokenizer(data: PublishedData) -> str:
 
 def _model(data: PublishedData) -> list[str]:
     # No pad_token_id: the model would never learn that token's embedding, and it is often the EOS too.
-    bos, eos = data.tokenizer.bos, data.packing.eos or data.tokenizer.eos
+    bos, eos = data.tokenizer.bos, (None if data.has_labels else data.packing.eos) or data.tokenizer.eos
     return [
         f"needs = dict(vocab_size={data.tokenizer.vocab_size}, bos_token_id={bos and bos.id}, "
         f"eos_token_id={eos and eos.id}, max_position_embeddings={data.packing.sequence_length})",

@@ -32,7 +32,7 @@ def write(shard: Shard, blocks: Iterator[Block]) -> str:
     name = f"{stem(shard.number, shard.count)}.arrow"
     with (
         shard.create(name) as sink,
-        pa.ipc.new_stream(sink, row_schema(shard.id_type)) as writer,
+        pa.ipc.new_stream(sink, row_schema(shard.id_type, shard.has_labels)) as writer,
     ):
         for block in blocks:
             writer.write_batch(row_batch(block))
@@ -52,7 +52,7 @@ def finish(shards: AllShards) -> dict[str, bytes]:
         "_output_all_columns": False,
         "_split": None,
     }
-    info = {"features": features(shards.id_type)}
+    info = {"features": features(shards.id_type, shards.has_labels)}
     return {"state.json": orjson.dumps(state), "dataset_info.json": orjson.dumps(info)}
 
 
@@ -68,6 +68,14 @@ def read_rows(file: Location, id_type: np.dtype) -> list[Block]:
     return [as_block(batch, id_type) for batch in pa.ipc.open_stream(pa.py_buffer(file.mapped()))]
 
 
+def read_labels(file: Location) -> list[np.ndarray]:
+    import pyarrow as pa
+
+    from tokenize_pipeline.formats.arrow_rows import flat_labels
+
+    return list(map(flat_labels, pa.ipc.open_stream(pa.py_buffer(file.mapped()))))
+
+
 def instructions(data: PublishedData) -> list[Instructions]:
     opening = []
     for variable, folders in {"rows": data.folders(NAME), "validation": data.validation_folders(NAME)}.items():
@@ -76,4 +84,16 @@ def instructions(data: PublishedData) -> list[Instructions]:
     return [trl_lines(data, NAME, opening)]
 
 
-FORMAT = Format(NAME, 256_000_000, write, read, instructions, finish, read_rows, stem, holds_rows=True, is_mapped=True)
+FORMAT = Format(
+    NAME,
+    256_000_000,
+    write,
+    read,
+    instructions,
+    finish,
+    read_rows,
+    read_labels,
+    stem=stem,
+    holds_rows=True,
+    is_mapped=True,
+)

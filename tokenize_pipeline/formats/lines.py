@@ -20,10 +20,15 @@ def all_instructions(data: PublishedData) -> list[Instructions]:
 def describe_frame(data: PublishedData) -> str:
     """Which BOS and EOS were written."""
     packing = data.packing
-    text = f"Each document has {_named('BOS', packing.bos)} and {_named('EOS', packing.eos)}."
+    of_chat = "Each conversation has the tokens that the chat template writes, and no other BOS or EOS."
+    if not data.has_text:
+        return of_chat
+    text = (
+        f"Each {'plain ' * data.has_labels}document has {_named('BOS', packing.bos)} and {_named('EOS', packing.eos)}."
+    )
     if packing.eos and data.tokenizer.eos and packing.eos != data.tokenizer.eos:
         text += f" The tokenizer's own EOS, {data.tokenizer.eos.text!r}, ends a chat turn and is not written."
-    return text
+    return f"{text} {of_chat}" if data.has_labels else text
 
 
 def _named(role: str, token: Token | None) -> str:

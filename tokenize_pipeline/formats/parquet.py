@@ -27,7 +27,9 @@ def write(shard: Shard, blocks: Iterator[Block]) -> str:
     name = f"{shard.stem}.parquet"
     with (
         shard.create(name) as sink,
-        pq.ParquetWriter(sink, row_schema(shard.id_type), compression="snappy", write_statistics=False) as writer,
+        pq.ParquetWriter(
+            sink, row_schema(shard.id_type, shard.has_labels), compression="snappy", write_statistics=False
+        ) as writer,
     ):
         for block in blocks:
             writer.write_batch(row_batch(block))
@@ -42,6 +44,13 @@ def read(file: Location, id_type: np.dtype, _: Location) -> list[np.ndarray]:
     return [flat_ids(batch, id_type) for batch in batches]
 
 
+def read_labels(file: Location) -> list[np.ndarray]:
+    from tokenize_pipeline.formats.arrow_rows import flat_labels
+    from tokenize_pipeline.formats.tables import open_parquet
+
+    return list(map(flat_labels, open_parquet(file).iter_batches(columns=["labels"], use_threads=False)))
+
+
 def instructions(data: PublishedData) -> list[Instructions]:
     if re.search(r"\$[\w{]", data.root):
         reason = "it takes the $ in the path for an environment variable, so change `output.path`"
@@ -52,4 +61,6 @@ def instructions(data: PublishedData) -> list[Instructions]:
     return [trainer_lines(data, NAME, opening), trl_lines(data, NAME, opening)]
 
 
-FORMAT = Format(NAME, 256_000_000, write, read, instructions, holds_rows=True, hub_files="shard_*.parquet")
+FORMAT = Format(
+    NAME, 256_000_000, write, read, instructions, read_labels=read_labels, holds_rows=True, hub_files="shard_*.parquet"
+)

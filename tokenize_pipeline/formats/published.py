@@ -86,6 +86,8 @@ class PublishedData:
     packing: PackingFacts
     is_whole: bool  # Whether these are all of the output's languages.
     snapshot: str | None
+    has_labels: bool = False
+    has_text: bool = True  # Documents that are no conversations.
 
     def path(self, name: str) -> str:
         return f"{self.root.rstrip('/')}/{name}"

@@ -6,9 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.formats.base import IGNORED_LABEL
 from tokenize_pipeline.store.arrays import offsets, ranges
-
-IGNORED_LABEL = -100
 
 
 def collate(
@@ -19,6 +18,8 @@ def collate(
     separate_documents: bool = True,
 ) -> dict[str, Any]:
     """The arguments of a `transformers` model, padded to the longest item. `labels` are not shifted.
+
+    They are an item's own `labels` if it has any, and otherwise its ids.
 
     No document attends to another or predicts its first token, unless `separate_documents` is off.
     Padding is known from `seq_lengths` and never from the ids, so an EOS that doubles as padding is still learned.
@@ -33,6 +34,9 @@ def collate(
     places = np.tile(np.arange(ids.shape[1]), (len(ids), 1))
     is_text = places < filled[:, None]
     batch: dict[str, Any] = {"input_ids": ids, "labels": np.where(is_text, ids, IGNORED_LABEL)}
+    for row, item, count in zip(batch["labels"], items, filled, strict=True):
+        if "labels" in item:
+            row[:count] = item["labels"][:count]
     if separate_documents:
         batch |= _boundaries(lengths, ids.shape[1])
         batch["labels"][batch["position_ids"] == 0] = IGNORED_LABEL

@@ -51,6 +51,13 @@ class TokenDataset:
         if remainder not in ("keep", "drop"):
             raise PipelineError("`remainder` is keep or drop; `collate` pads.")
         self.snapshot, versions = find_versions(path, snapshot, split, languages)
+        for _, manifest in versions:
+            longest = min(manifest.chat.longest, manifest.packing["sequence_length"]) if manifest.chat else 0
+            if sequence_length and longest and (across_documents or sequence_length < longest):
+                raise PipelineError(
+                    f"These windows would cut conversations. Leave out `across_documents`, and give a "
+                    f"`sequence_length` of at least {longest}, or none."
+                )
         opened = {
             manifest.language: _open_batches(version, manifest, split, format, windows=sequence_length is not None)
             for version, manifest in versions
@@ -91,10 +98,17 @@ class TokenDataset:
         return self._bounds[-1]
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        """`seq_lengths` has the length of each document in `input_ids`. What lies beyond their sum is padding."""
+        """`seq_lengths` has the length of each document in `input_ids`. What lies beyond their sum is padding.
+
+        A data set with conversations also has `labels`: not shifted, and -100 where there is no loss.
+        """
         batch, number = self._locate(index)
         ids, lengths = self._rows[batch].row(number)
-        return {"input_ids": ids, "seq_lengths": lengths, "language": self._splits[batch].manifest.language}
+        source = self._splits[batch]
+        item = {"input_ids": ids, "seq_lengths": lengths, "language": source.manifest.language}
+        if source.manifest.has_labels:
+            item["labels"] = source.labels(self._rows[batch].start_of(number), ids)
+        return item
 
     def _locate(self, index: int) -> tuple[int, int]:
         index = range(len(self))[operator.index(index)]

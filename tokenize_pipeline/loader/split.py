@@ -5,14 +5,14 @@ import functools
 import itertools
 import mmap
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.formats import get_format
-from tokenize_pipeline.formats.base import Block
+from tokenize_pipeline.formats.base import IGNORED_LABEL, Block
 from tokenize_pipeline.publishing.manifest import SplitBatch, VersionManifest
 from tokenize_pipeline.store.arrays import offsets
 from tokenize_pipeline.store.location import Location
@@ -40,6 +40,14 @@ def _open_rows(format: str, file: Location, facts: FileFacts, id_type: str) -> t
     assert read_rows
     blocks = read_rows(_checked(file, facts), np.dtype(id_type))
     return blocks, list(itertools.accumulate((len(block.row_bounds) - 1 for block in blocks), initial=0))
+
+
+@_keep_open
+def _open_labels(format: str, file: Location, facts: FileFacts) -> tuple[list[np.ndarray], list[int]]:
+    read_labels = get_format(format).read_labels
+    assert read_labels
+    blocks = read_labels(_checked(file, facts))
+    return blocks, list(itertools.accumulate(map(len, blocks), initial=0))
 
 
 @_keep_open
@@ -115,15 +123,40 @@ class PublishedSplit:
         ids = block.ids[slice(*block.row_bounds[own].tolist())]
         return ids.astype(np.int64), block.piece_lengths[slice(*block.piece_bounds[own].tolist())].tolist()
 
+    def start_of(self, number: int) -> int:
+        """Where a row starts among the ids."""
+        if not self.holds_rows:
+            return int(self.document_bounds[number])
+        shard = bisect.bisect_right(self._first_rows, number) - 1
+        blocks, firsts = _open_rows(self.format, *self._shards[shard], self.manifest.id_type)
+        position = bisect.bisect_right(firsts, number := number - self._first_rows[shard]) - 1
+        before = self._first_tokens[shard] + self._open_ids(shard)[1][position]
+        return before + int(blocks[position].row_bounds[number - firsts[position]])
+
     def ids(self, start: int, end: int) -> np.ndarray:
         """A copy, as int64."""
+        return self._read(self._open_ids, start, end)
+
+    def labels(self, start: int, ids: np.ndarray) -> np.ndarray:
+        """For the ids that lie at `start`, in a version that has labels."""
+        found = self._read(self._open_labels, start, start + len(ids))
+        return found if self.holds_rows else np.where(found, ids, IGNORED_LABEL)
+
+    def _open_ids(self, shard: int) -> tuple[list[np.ndarray], list[int]]:
+        return _open_shard(self.format, *self._shards[shard], self.manifest.id_type, self.version / "tokenizer")
+
+    def _open_labels(self, shard: int) -> tuple[list[np.ndarray], list[int]]:
+        name = get_format(self.format).labels_file(self._shards[shard][0].name)
+        return _open_labels(self.format, *self._file(f"{self.format}/{name}"))
+
+    def _read(
+        self, open_shard: Callable[[int], tuple[list[np.ndarray], list[int]]], start: int, end: int
+    ) -> np.ndarray:
         out = np.empty(end - start, np.int64)
         position = start
         while position < end:
             shard = bisect.bisect_right(self._first_tokens, position) - 1
-            blocks, bounds = _open_shard(
-                self.format, *self._shards[shard], self.manifest.id_type, self.version / "tokenizer"
-            )
+            blocks, bounds = open_shard(shard)
             within = position - self._first_tokens[shard]
             block = bisect.bisect_right(bounds, within) - 1
             found = blocks[block][within - bounds[block] :][: end - position]

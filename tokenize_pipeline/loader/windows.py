@@ -29,6 +29,9 @@ class Windows:
         _, cuts = self._cuts(number)
         return self.source.ids(cuts[0], cuts[-1]), np.diff(cuts).tolist()
 
+    def start_of(self, number: int) -> int:
+        return self._cuts(number)[1][0]
+
     def pieces(self, number: int) -> list[tuple[int, int, int]]:
         first, cuts = self._cuts(number)
         starts = cuts[:-1] - self.source.document_bounds[first : first + len(cuts) - 1]

@@ -74,13 +74,14 @@ def _facts(value: object, language: str, project: Project) -> dict[str, Any]:
             names = ("vocab_size", "largest_id", "identity", "lossless")
             return {name: getattr(info, name) for name in names} | {"path": value.folder}
         case Documents(manifest=manifest) if manifest:
-            found: dict[str, Any] = {_READ_LABELS.get(name, name): n for name, n in metrics(manifest.counts).items()}
+            read = metrics(manifest.counts, manifest.chat)
+            found: dict[str, Any] = {_READ_LABELS.get(name, name): n for name, n in read.items()}
             rates = ("tokens_per_word", "unknown_rate", "vocabulary_use")
             found |= {name: round(getattr(manifest.inspection, name), 5) for name in rates}
             found |= {"preview": as_shown(manifest.inspection.preview), "engine": manifest.engine}
             return found | {"path": project.cache / "parts"}
         case Version(manifest=version) if version:
-            found = {_WRITTEN_LABELS.get(name, name): n for name, n in metrics(version.counts).items()}
+            found = {_WRITTEN_LABELS.get(name, name): n for name, n in metrics(version.counts, version.chat).items()}
             del found["bytes"], found["bytes_per_token"]  # They are shown as they were read.
             found |= {"version": version.version, "published": not value.is_waiting}
             place = {"path": project.output / language / version.version}

@@ -37,11 +37,10 @@ def describe_versions(
     is_complete: bool = False,
     snapshot: str | None = None,
 ) -> list[PublishedData]:
-    groups: dict[tuple[TokenizerTraits, str, str], list[VersionManifest]] = {}
+    groups: dict[tuple[TokenizerTraits, str, str, bool], list[VersionManifest]] = {}
     for manifest in manifests:
-        groups.setdefault((_tokenizer(manifest), manifest.tokenizer.identity, repr(manifest.frame)), []).append(
-            manifest
-        )
+        key = _tokenizer(manifest), manifest.tokenizer.identity, repr(manifest.frame), manifest.has_labels
+        groups.setdefault(key, []).append(manifest)
     return [
         PublishedData(
             root,
@@ -50,8 +49,10 @@ def describe_versions(
             max(map(_packing, group), key=lambda packing: packing.sequence_length),
             is_complete and len(groups) == 1,
             snapshot,
+            has_labels,
+            any(not one.chat or one.chat.tokens < one.counts.text_tokens for one in group),
         )
-        for (tokenizer, _, _), group in groups.items()
+        for (tokenizer, _, _, has_labels), group in groups.items()
     ]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tokenize_pipeline.names import PACKED_SHARDS, RAW_CORPUS
-from tokenize_pipeline.store.counts import RowCounts, VersionCounts, totals
+from tokenize_pipeline.store.counts import ChatCounts, RowCounts, VersionCounts, totals
 from tokenize_pipeline.store.sink import FileFacts
 from tokenize_pipeline.store.tokenizer_folders import KeptTokenizer, TokenizerFacts
 
@@ -132,6 +132,7 @@ class VersionManifest:
     splits: dict[str, SplitFacts]
     files: dict[str, FileFacts]
     batches: list[Batch] = field(default_factory=list)  # None are listed in format 1, which also has no index.
+    chat: ChatCounts | None = None
 
     def batches_of(self, split: str) -> dict[int, SplitBatch]:
         """Those that have documents in it, by their number."""
@@ -161,6 +162,10 @@ class VersionManifest:
     @property
     def packing(self) -> dict[str, Any]:
         return self.settings[PACKED_SHARDS]["packing"]
+
+    @property
+    def has_labels(self) -> bool:
+        return "chat" in self.settings[PACKED_SHARDS]
 
     @property
     def has_max_files(self) -> bool:

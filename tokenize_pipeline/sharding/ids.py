@@ -22,6 +22,23 @@ class IdFiles:
     def gather(
         self, sources: np.ndarray, starts: np.ndarray, lengths: np.ndarray, out: np.ndarray, at: np.ndarray
     ) -> None:
+        if out.dtype == self.job.id_type:
+            self._gather(sources, starts, lengths, out, at)
+            return
+        # Plain text's parts have two bytes a token, and meet those of conversations here.
+        is_narrow = np.isin(sources, [source for source in np.unique(sources).tolist() if self._is_plain_part(source)])
+        self._gather(sources, starts, lengths * ~is_narrow, out, at)
+        bounds = offsets(lengths := lengths * is_narrow)
+        self._gather(sources, starts, lengths, narrow := np.empty(bounds[-1], self.job.id_type), bounds[:-1])
+        gather.copy_ranges(narrow, bounds[:-1][is_narrow], lengths[is_narrow], out, at[is_narrow])
+
+    def _is_plain_part(self, source: int) -> bool:
+        catalog = self.job.catalog
+        return not source >> _LEVEL_SHIFT and not catalog.files[catalog.parts[source].file].is_chat
+
+    def _gather(
+        self, sources: np.ndarray, starts: np.ndarray, lengths: np.ndarray, out: np.ndarray, at: np.ndarray
+    ) -> None:
         used = np.unique(sources)
         files = used.searchsorted(sources).astype(np.min_scalar_type(len(used)))
         gather.gather(gather.Ranges(list(map(self._place, used.tolist())), files, starts, lengths), out, at)
@@ -29,7 +46,7 @@ class IdFiles:
     def move(self, columns: Columns, level: int, number: int) -> Columns:
         """Write the documents' ids end to end into a scratch file."""
         bounds, source = offsets(columns["length"]), (level + 1) << _LEVEL_SHIFT | number
-        ids = np.empty(bounds[-1], self.job.id_type)
+        ids = np.empty(bounds[-1], self.job.moved_type)
         self.gather(columns["source"], columns["start"], columns["length"], ids, bounds[:-1])
         with self._place(source).create() as sink:
             sink.write(ids.data)

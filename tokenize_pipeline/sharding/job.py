@@ -10,6 +10,7 @@ import numpy as np
 from tokenize_pipeline.config.models import Packing
 from tokenize_pipeline.publishing.manifest import Frame
 from tokenize_pipeline.store.location import Location
+from tokenize_pipeline.store.parts import LABELLED_TYPE
 
 # A group or bucket costs at most about this much. A token costs one, and a document as much as its columns take.
 BUCKET_COST = 1 << 23
@@ -20,7 +21,8 @@ class InputFile(NamedTuple):
     name: str
     unit: str  # What its record numbers count.
     split: str | None  # None where each document's hash decides.
-    is_framed: bool  # Token arrays have their BOS and EOS already.
+    is_framed: bool  # Token arrays and conversations have their BOS and EOS already.
+    is_chat: bool = False
 
 
 class InputPart(NamedTuple):
@@ -47,6 +49,16 @@ class Job:
     splits: dict[str, float]
     split_names: list[str]  # Train, then those of `splits`, then those that only files name.
     held_out: Location | None  # The set of texts to keep out of training.
+    too_long: str | None = None  # What becomes of a conversation that no row can hold. None if there are no labels.
+
+    @property
+    def has_labels(self) -> bool:
+        return self.too_long is not None
+
+    @property
+    def moved_type(self) -> np.dtype:
+        """Of the ids until a format is given them. With labels, they carry their mask as a chat part's do."""
+        return LABELLED_TYPE if self.has_labels else self.id_type
 
     @property
     def catalog(self) -> Catalog:

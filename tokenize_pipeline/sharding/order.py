@@ -112,7 +112,9 @@ def _stretches(job: Job, runs: Sequence[Run]) -> Iterator[Sequence[Run]]:
 
 def _load(job: Job, run: Run) -> Columns:
     columns = run.load()
-    keys = shuffle_keys(columns["hash"], columns["copy"], job.packing.seed)
+    # The samples of one conversation differ only in the rest of the hash.
+    hashes = columns["hash"] ^ columns["hash_rest"] if job.has_labels else columns["hash"]
+    keys = shuffle_keys(hashes, columns["copy"], job.packing.seed)
     return {name: values for name, values in columns.items() if name not in ("hash", "hash_rest", "copy", "split")} | {
         "key": keys
     }

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tokenize_pipeline.corpus.splits import assign_splits, scramble
+from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.sharding import columns as cols
 from tokenize_pipeline.sharding.columns import EXTRAS, SEGMENTS, Columns
 from tokenize_pipeline.sharding.job import Job
@@ -13,6 +14,8 @@ from tokenize_pipeline.sharding.survey import Group
 from tokenize_pipeline.store.arrays import lists_to_arrow, offsets
 from tokenize_pipeline.store.hash_sets import contains
 from tokenize_pipeline.store.parts import DOCUMENT
+
+_FIRST_TRAINED = "first_trained"  # The position of that token in a conversation, and 0 for any other document.
 
 
 @dataclass
@@ -42,7 +45,26 @@ def screen(job: Job, group: Group) -> tuple[Columns, Dropped]:
     if job.held_out:
         is_copy = (columns["split"] == 0) & contains(job.held_out, columns["hash"][:, None])
         columns = dropped.drop(columns, is_copy, "held_out_copies")
-    return columns, dropped
+    return _fit_conversations(job, columns, dropped) if job.has_labels else columns, dropped
+
+
+def _fit_conversations(job: Job, columns: Columns, dropped: Dropped) -> Columns:
+    """Afterwards each fits a row, so that no strategy has to cut one, and has a token to learn."""
+    limit = job.packing.sequence_length
+    is_long = (columns[_FIRST_TRAINED] > 0) & (columns["length"] > limit)
+    if job.too_long == "fail" and is_long.any():
+        file, record, length = (columns[name][is_long][0] for name in ("file", "record", "length"))
+        raise PipelineError(
+            f"{job.catalog.files[file].name}, {job.catalog.files[file].unit} {record}: the conversation has "
+            f"{length:,} tokens, and a row holds {limit:,}. Raise `packing.sequence_length`, or set `chat.too_long` "
+            "to drop or truncate."
+        )
+    if job.too_long == "truncate":
+        is_cut = is_long & (columns[_FIRST_TRAINED] < limit)
+        dropped.add(Dropped(Counter(truncated=int(is_cut.sum())), int((columns["length"][is_cut] - limit).sum())))
+        columns["length"][is_cut], is_long = limit, is_long & ~is_cut
+    del columns[_FIRST_TRAINED]
+    return dropped.drop(columns, is_long, "too_long")
 
 
 def _read(job: Job, group: Group) -> Columns:
@@ -72,6 +94,8 @@ def _read(job: Job, group: Group) -> Columns:
         "file": of_span(files, np.uint32),
         "record": table["record"] + of_span([span.lines_before for span in group], np.int64),
     }
+    if job.has_labels:
+        columns[_FIRST_TRAINED] = table["segments"] * of_span([catalog.files[file].is_chat for file in files], np.bool_)
     if job.packing.strategy == "sentences":
         columns[EXTRAS] = _segments(job, group, table["segments"])
     return columns

@@ -18,6 +18,7 @@ from tokenize_pipeline.sharding.ids import IdFiles
 from tokenize_pipeline.sharding.rows import Section
 from tokenize_pipeline.store import gather
 from tokenize_pipeline.store.arrays import cut_points, offsets
+from tokenize_pipeline.store.parts import UNTRAINED
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class WrittenShards:
     shards: list[ShardFacts]
     files: Files
     token_counts: np.ndarray | int
+    trained: int
 
 
 def write_shards(task: ShardTask) -> WrittenShards:
@@ -50,17 +52,19 @@ def write_shards(task: ShardTask) -> WrittenShards:
     facts: list[ShardFacts] = []
     files: Files = {}
     token_counts: np.ndarray | int = 0
+    trained = 0
     for planned in task.shards:
         shard = dataclasses.replace(
             planned, files={}, file_names=[file.name for file in job.catalog.files] if format.needs_origins else []
         )
-        written = [0, 0]
+        written = [0, 0, 0]
         name = format.write(shard, _blocks(task.ids, _whole_rows(task.sections, read, first_row, shard.rows), written))
-        facts.append(ShardFacts(name, *written))
+        facts.append(ShardFacts(name, written[0], written[1]))
+        trained += written[2]
         files |= shard.files
         token_counts = token_counts if shard.token_counts is None else token_counts + shard.token_counts
         first_row += shard.rows
-    return WrittenShards(facts, files, token_counts)
+    return WrittenShards(facts, files, token_counts, trained)
 
 
 def sections_of(sections: list[Section], first: int, last: int) -> list[Section]:
@@ -88,8 +92,11 @@ def _whole_rows(
 
 
 def _blocks(files: IdFiles, sections: Iterator[Columns], written: list[int]) -> Iterator[Block]:
-    """The blocks share one buffer: each is valid until the next is asked for. `written` counts rows and tokens."""
-    buffer = np.empty(0, files.job.id_type)
+    """The blocks share one buffer: each is valid until the next is asked for.
+
+    `written` counts rows, tokens and trained tokens.
+    """
+    job, buffer = files.job, np.empty(0, files.job.moved_type)
     for pieces in sections:
         firsts = np.append(np.flatnonzero(pieces["row_length"]), cols.size(pieces))
         bounds = offsets(pieces["row_length"][firsts[:-1]])
@@ -99,12 +106,25 @@ def _blocks(files: IdFiles, sections: Iterator[Columns], written: list[int]) -> 
             if row_bounds[-1] > len(buffer):
                 buffer = np.empty(row_bounds[-1] + row_bounds[-1] // 8, buffer.dtype)
             _fill(files, own, rows, row_bounds, ids := buffer[: row_bounds[-1]])
-            is_one_piece = files.job.packing.strategy not in ("concat", "best_fit") and "ends_document" in own
+            trained = ids < UNTRAINED if job.has_labels else None
+            if trained is not None:
+                ids = (ids & (UNTRAINED - 1)).astype(job.id_type, copy=False)
+                written[2] += int(np.count_nonzero(trained))
+            is_one_piece = job.packing.strategy not in ("concat", "best_fit") and "ends_document" in own
             ends = own["ends_document"] if is_one_piece else None
             yield Block(
-                ids, row_bounds, own["piece_length"], rows, written[0], written[1], ends, own["file"], own["record"]
+                ids,
+                row_bounds,
+                own["piece_length"],
+                rows,
+                written[0],
+                written[1],
+                ends,
+                own["file"],
+                own["record"],
+                trained,
             )
-            written[:] = written[0] + last - first, written[1] + len(ids)
+            written[:2] = written[0] + last - first, written[1] + len(ids)
 
 
 def _fill(files: IdFiles, pieces: Columns, rows: np.ndarray, row_bounds: np.ndarray, ids: np.ndarray) -> None:
@@ -113,7 +133,8 @@ def _fill(files: IdFiles, pieces: Columns, rows: np.ndarray, row_bounds: np.ndar
     packed = offsets(sizes)
     targets, first = packed[:-1], pieces["piece_start"].astype(np.int64)
     if packed[-1] < len(ids):
-        ids[:] = files.job.pad_id
+        assert files.job.pad_id is not None
+        ids[:] = files.job.pad_id | UNTRAINED * files.job.has_labels
         targets = targets + np.repeat((row_bounds - packed[rows])[:-1], np.diff(rows))
     if frame.before:
         first -= pieces["is_bare"]

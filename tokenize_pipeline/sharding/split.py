@@ -70,6 +70,10 @@ def write_split(
         results[id(task)] = result
         advance(sum(shard.tokens for shard in result.shards) if isinstance(result, WrittenShards) else 0)
     scratch.remove()
+    trained = sum(
+        results[id(task)].trained for one, task in zip(shards, tasks, strict=False) if one.format == formats[0].name
+    )
+    counts = dataclasses.replace(counts, trained=trained)
     facts = SplitFacts(documents, tokens, {format.name: [] for format in formats}, **dataclasses.asdict(counts))
     files = {name: file for table in tables for name, file in results[id(table)].items()}
     token_counts: dict[str, np.ndarray] = {}
@@ -99,6 +103,7 @@ def _shard_tasks(
             to.settings.tokenizer_name,
             job.frame.after[0] if job.packing.add_eos else None,
             is_continuous=job.packing.strategy in ("concat", "documents"),
+            has_labels=job.has_labels,
         )
         for number, (first, last) in enumerate(itertools.pairwise(cuts))
     ]

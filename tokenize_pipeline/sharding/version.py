@@ -68,12 +68,12 @@ class VersionWriter:
     def write(self, name: str, content: bytes) -> None:
         self.files[name] = (self._folder / name).write(content, durable=True)
 
-    def finish(self, id_type: np.dtype) -> None:
+    def finish(self, id_type: np.dtype, has_labels: bool) -> None:
         """Write the files that describe all of a split's shards."""
         for split, facts in self.splits.items():
             for format, shards in facts.formats.items():
                 files = {shard.file: self.files[f"{split}/{format}/{shard.file}"] for shard in shards}
-                whole = AllShards(files, id_type, self._tokenizer, self._token_counts.get((split, format)))
+                whole = AllShards(files, id_type, self._tokenizer, self._token_counts.get((split, format)), has_labels)
                 for name, content in get_format(format).finish(whole).items() if shards else ():
                     self.write(f"{split}/{format}/{name}", content)
 

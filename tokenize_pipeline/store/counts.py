@@ -22,6 +22,7 @@ class RowCounts:
     overlap: int = 0
     dropped: int = 0
     room: int = 0  # The tokens that the rows could hold.
+    trained: int = 0  # Counted only where there are labels.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,27 @@ class VersionCounts(RowCounts, ReadCounts):
     text_tokens: int
     duplicates: int
     held_out_copies: int = 0
+    too_long: int = 0  # Conversations that were dropped.
+    truncated: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChatCounts:
+    """Of conversations as they were tokenized, before any is dropped or truncated."""
+
+    samples: int = 0
+    tokens: int = 0
+    trained: int = 0
+    longest: int = 0
+    unlearnable: int = 0
+    unended: int = 0
+    spelled_controls: int = 0
+    lost_reasoning: int = 0
+    lost_tool_calls: int = 0
+
+    def __add__(self, other: "ChatCounts") -> "ChatCounts":
+        sums = {name: value + getattr(other, name) for name, value in vars(self).items()}
+        return ChatCounts(**sums | {"longest": max(self.longest, other.longest)})
 
 
 def totals(kind: type[ReadCounts | RowCounts], items: Sequence[ReadCounts | RowCounts]) -> dict[str, Any]:

@@ -18,13 +18,16 @@ import orjson
 import xxhash
 
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.store.counts import ReadCounts
+from tokenize_pipeline.store.counts import ChatCounts, ReadCounts
 from tokenize_pipeline.store.keys import checksum
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import dump_manifest, parse_manifest
 from tokenize_pipeline.store.sink import FileFacts, Sink
 
 DOCUMENT = np.dtype([("hash", "<u8", 2), ("record", "<i8"), ("length", "<u4"), ("segments", "<u4")])
+# Conversations are stored in four bytes a token, with this bit set where there is no loss. Their `segments` is the
+# position of the first token that can be learned.
+UNTRAINED, LABELLED_TYPE = 1 << 31, np.dtype("<u4")
 _TAIL_BYTES = 1 << 15
 _CHUNK_DOCUMENTS = 1 << 17
 _CHUNK_BYTES = 1 << 22
@@ -44,6 +47,7 @@ class PartSummary(ReadCounts):
     body: FileFacts  # Of all that comes before the summary.
     tables_checksum: str | None = None  # Of all that lies between the ids and the summary.
     rejected_bytes: int = 0
+    chat: ChatCounts | None = None
 
     @property
     def segments(self) -> int:

@@ -126,7 +126,7 @@ def _output(published: DataSet, language: str, identity: str) -> Output | None:
     first = next(power for power, count in enumerate(counts) if count)
     sequence_length = manifest.packing["sequence_length"]
     return Output(
-        metrics(manifest.counts),
+        metrics(manifest.counts, manifest.chat),
         [(2**power, count) for power, count in enumerate(counts) if power >= first],
         int(lengths[np.cumsum(uses).searchsorted(uses.sum() / 2)]),
         int(lengths[-1]),

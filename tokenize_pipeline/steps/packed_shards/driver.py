@@ -57,7 +57,7 @@ def _write(run: Run, version: Version, staging: Location, advance: Callable[[flo
     packer = _BatchPacker(run, version, writer, layout, advance)
     for names in version.batches:
         packer.add([inputs[name] for name in names])
-    writer.finish(id_type(info.largest_id))
+    writer.finish(id_type(info.largest_id), config.has_chat)
     writer.write(SOURCES, dump_manifest(SourceDigests(used.raw.digests)))
     if used.counts.rejected:
         writer.files[REJECTED] = _write_rejected(run, list(inputs.values()), staging / REJECTED)
@@ -80,6 +80,7 @@ def _write(run: Run, version: Version, staging: Location, advance: Callable[[flo
         splits=writer.splits,
         files=writer.files,
         batches=packer.batches,
+        chat=used.manifest.chat if used.manifest else None,
     )
 
 
@@ -178,4 +179,12 @@ def _notes(config: Config, manifest: VersionManifest) -> list[str]:
     if counts.held_out_copies:
         left_out = counted(counts.held_out_copies, "document")
         notes.append(f"{language}: {left_out} left out of training, since a held-out split has the same text.")
+    if manifest.chat and (counts.too_long or counts.truncated):
+        fates = {"dropped": counts.too_long, "truncated": counts.truncated}
+        listed = ", ".join(f"{count:,} {fate}" for fate, count in fates.items() if count)
+        notes.append(
+            f"{language}: {counted(sum(fates.values()), 'conversation')} too long for a row of "
+            f"{config.packing.sequence_length:,} tokens: {listed}. "
+            f"The longest has {manifest.chat.longest:,}. See `packing.sequence_length` and `chat.too_long`."
+        )
     return notes

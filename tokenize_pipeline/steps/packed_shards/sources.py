@@ -42,10 +42,10 @@ class Selected:
 
 def inputs_by_name(documents: Documents) -> dict[str, tuple[InputFile, list[PlannedPart]]]:
     raw = documents.raw
-    found: Inputs = [
-        (InputFile(name, file.options.traits.unit, file.split, file.options.traits.holds_ids), [])
-        for name, file in zip(raw.names, raw.files, strict=True)
-    ]
+    found: Inputs = []
+    for name, file in zip(raw.names, raw.files, strict=True):
+        traits, is_chat = file.options.traits, bool(file.options.messages_field)
+        found.append((InputFile(name, traits.unit, file.split, traits.holds_ids or is_chat, is_chat), []))
     for planned in documents.parts:
         found[planned.file_number][1].append(planned)
     return dict(zip(raw.names, found, strict=True))
@@ -69,6 +69,7 @@ def select_documents(
         config.splits,
         names,
         held_out,
+        config.chat.too_long if config.has_chat else None,
     )
     paths = [
         InputPart(run.project.part_path(one.key), number) for number, (_, parts) in enumerate(every) for one in parts

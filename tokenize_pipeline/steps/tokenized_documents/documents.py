@@ -4,13 +4,14 @@ import functools
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tokenize_pipeline.chat.spec import ChatSpec
 from tokenize_pipeline.corpus.files import Part
 from tokenize_pipeline.names import TOKENIZED_DOCUMENTS
 from tokenize_pipeline.steps.causes import Causes
 from tokenize_pipeline.steps.project import PartList
 from tokenize_pipeline.steps.raw_corpus.step import RawCorpus
 from tokenize_pipeline.steps.trained_tokenizer.step import ReadyTokenizer
-from tokenize_pipeline.store.counts import ReadCounts
+from tokenize_pipeline.store.counts import ChatCounts, ReadCounts
 from tokenize_pipeline.store.keys import STAGE_VERSIONS, make_key
 from tokenize_pipeline.store.location import Location
 
@@ -25,10 +26,15 @@ class EncoderSpec(NamedTuple):
     parse_special_tokens: bool
     largest_id: int
     sentencepiece: str | None = None  # The checksum of the model beside the file, if there is one.
+    chat: ChatSpec | None = None
 
     @property
     def key(self) -> list[object]:
-        return [self.identity, self.parse_special_tokens, self.engine]
+        return [self.identity, self.parse_special_tokens, self.engine, *([self.chat.key] if self.chat else [])]
+
+    @property
+    def for_text(self) -> "EncoderSpec":
+        return self._replace(chat=None)
 
 
 class PlannedPart(NamedTuple):
@@ -66,6 +72,7 @@ class DocumentsManifest:
     largest_valid_id: int
     inspection: Inspection
     unused_files: list[int] = field(default_factory=list)  # By number: those with no record in this language.
+    chat: ChatCounts | None = None
 
 
 @dataclass(frozen=True)
@@ -84,10 +91,11 @@ class Documents:
         planned = []
         for number, file in enumerate(self.raw.files):
             position = file.languages.index(self.raw.language)
+            encoder = self.encoder if file.options.messages_field else self.encoder.for_text
             for part in file.parts():
                 content = [file.digest, part.start, part.end, position]
-                key = make_key("part", content=content, reader=file.options.key, tokenizer=self.encoder.key)
-                planned.append(PlannedPart(key, part, position, number, self.encoder))
+                key = make_key("part", content=content, reader=file.options.key, tokenizer=encoder.key)
+                planned.append(PlannedPart(key, part, position, number, encoder))
         return planned
 
     @property

@@ -11,6 +11,7 @@ from tokenize_pipeline.quantities import counted, first_few
 from tokenize_pipeline.steps.checks import enforce
 from tokenize_pipeline.steps.outcomes import Outcome, Outcomes, for_each
 from tokenize_pipeline.steps.run import Journal, Run
+from tokenize_pipeline.steps.tokenized_documents.chat_notes import chat_notes
 from tokenize_pipeline.steps.tokenized_documents.documents import (
     DOCUMENTS_CHECKS,
     Distrust,
@@ -28,7 +29,7 @@ from tokenize_pipeline.steps.tokenized_documents.inspection import (
 )
 from tokenize_pipeline.steps.tokenized_documents.parts import Results, distinct_bytes, ensure_parts, read_repairing
 from tokenize_pipeline.steps.tokenized_documents.worker import PartResult
-from tokenize_pipeline.store.counts import ReadCounts, totals
+from tokenize_pipeline.store.counts import ChatCounts, ReadCounts, totals
 from tokenize_pipeline.store.manifests import write_manifest
 from tokenize_pipeline.tokenizer.encode import EngineMismatch
 
@@ -64,8 +65,11 @@ def tokenize(run: Run, stale: Outcomes[Documents]) -> Outcomes[Documents] | None
             found.encoder.largest_id,
             inspections[language],
             sorted(set(range(len(found.raw.files))) - used),
+            sum((summary.chat for summary in summaries if summary.chat), ChatCounts()) if found.encoder.chat else None,
         )
         enforce(DOCUMENTS_CHECKS, manifest)
+        for text in chat_notes(language, manifest.chat, run.config.chat.train_on) if manifest.chat else ():
+            run.journal.note(text)
         write_manifest(project.manifest("documents", found.key), manifest)
         return Outcome(dataclasses.replace(found, manifest=manifest), stale[language].causes, True, speed or None)
 
@@ -105,6 +109,8 @@ def _finished(journal: Journal, language: str, plan: list[PlannedPart], results:
         part, record, reason = first
         example = f" The first is {place_of(part, record, part.file.options.traits.unit)}: {reason}."
     if not counts.documents:
+        if not example and plan[0].encoder.chat:
+            example = " A conversation with no reply of the assistant's counts as empty. Check `messages_field`."
         raise PipelineError(
             f"{language} has no documents: of {counted(counts.records, 'record')} in {plan[0].part.file.location}"
             f"{' and other files' * bool(plan[-1].file_number)}, {counts.empty:,} are empty and "
@@ -125,7 +131,7 @@ def _inspect(run: Run, finished: dict[str, Finished], documents: dict[str, Docum
         for number, look in choose_looks([result.summary.tokens for _, result in parts]).items():
             planned = parts[number][0]
             options = planned.part.file.options
-            whole_text = options.segments == "document" and not options.traits.holds_ids
+            whole_text = options.segments == "document" and not options.traits.holds_ids and not options.messages_field
             exact = info.lossless and whole_text and not planned.encoder.parse_special_tokens
             tasks[id(planned)] = InspectionTask(run.project.part(planned.key), planned.encoder, unknown, exact, look)
             chosen.append((language, planned))

@@ -9,7 +9,7 @@ from tokenize_pipeline.steps.tokenized_documents.documents import EncoderSpec, I
 from tokenize_pipeline.steps.tokenized_documents.encoders import open_decoder
 from tokenize_pipeline.store.arrays import offsets
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import id_type, read_index
+from tokenize_pipeline.store.parts import LABELLED_TYPE, UNTRAINED, id_type, read_index
 from tokenize_pipeline.tokenizer.quality import count_words
 
 _COUNTED_TOKENS = 1_000_000
@@ -82,16 +82,19 @@ def _inspect(task: InspectionTask) -> Findings | None:
     index = read_index(place, check_ids=False)
     if index is None:
         return None
-    documents, kind, decoder = index.documents, id_type(spec.largest_id), open_decoder(spec)
+    documents, decoder = index.documents, open_decoder(spec)
+    kind = LABELLED_TYPE if spec.chat else id_type(spec.largest_id)
     bounds = offsets(documents["length"])
-    counted = {start: place.read(start * kind.itemsize, end * kind.itemsize) for start, end in look.counted}
+
+    def read(start: int, end: int) -> np.ndarray:
+        ids = np.frombuffer(place.read(start * kind.itemsize, end * kind.itemsize), kind)
+        return ids & (UNTRAINED - 1) if spec.chat else ids
+
+    counted = {start: read(start, end) for start, end in look.counted}
 
     def decode(start: int, end: int) -> str:
         base = next((first for first, last in look.counted if first <= start and end <= last), None)
-        if base is None:
-            ids = np.frombuffer(place.read(start * kind.itemsize, end * kind.itemsize), kind)
-        else:
-            ids = np.frombuffer(counted[base], kind)[start - base : end - base]
+        ids = read(start, end) if base is None else counted[base][start - base : end - base]
         return decoder.decode(ids.tolist(), skip_special_tokens=False)
 
     # What the spans hold of each document. A span's ends count one word twice at most.
@@ -111,7 +114,7 @@ def _inspect(task: InspectionTask) -> Findings | None:
     failed = int((hashes != documents["hash"][checked]).any(axis=1).sum())
     if failed and read_index(place) is None:  # Only now is it worth reading the whole part.
         return None
-    ids = np.frombuffer(b"".join(counted.values()), kind)
+    ids = np.concatenate([np.zeros(0, kind), *counted.values()])
     return Findings(
         preview=next(iter(texts.values()), "")[:_PREVIEW_CHARACTERS],
         used_ids=np.unique(ids),

@@ -1,5 +1,6 @@
 """A language is stale when its list of parts is. Of those, only the parts that are not cached are built."""
 
+from tokenize_pipeline.chat.spec import chat_spec
 from tokenize_pipeline.names import TOKENIZED_DOCUMENTS
 from tokenize_pipeline.steps.causes import Causes, Reason
 from tokenize_pipeline.steps.outcomes import Outcome, Outcomes, for_each
@@ -49,6 +50,8 @@ def _plan(run: Run, raw: RawCorpus, tokenizer: ReadyTokenizer | None) -> Outcome
     engine, reason = (info.reference, distrust.reason) if distrust else info.engines[parse]
     file, checksum = tokenizer.folder / "tokenizer.json", info.files["tokenizer.json"].xxh3_128
     encoder = EncoderSpec(file, checksum, info.identity, engine, parse, info.largest_id, info.sentencepiece)
+    if any(file.options.messages_field for file in raw.files):
+        encoder = encoder._replace(chat=chat_spec(run.config, info, engine if distrust else info.engines[True][0]))
     key = documents_key(raw.key, encoder)
     manifest = None if run.force else read_manifest(DocumentsManifest, run.project.manifest("documents", key))
     causes = () if manifest else (Reason.FORCED,) if run.force else changes or (Reason.NOT_CACHED,)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,10 +12,20 @@ import numpy as np
 from tokenize_pipeline.corpus.documents import Documents, PartReader, bad_record
 from tokenize_pipeline.corpus.files import Part
 from tokenize_pipeline.steps.tokenized_documents.documents import EncoderSpec
-from tokenize_pipeline.steps.tokenized_documents.encoders import open_encoders
+from tokenize_pipeline.steps.tokenized_documents.encoders import open_chat_encoders, open_encoders
+from tokenize_pipeline.steps.tokenized_documents.samples import LARGEST_CONVERSATION, SampleWriter, too_large
 from tokenize_pipeline.store.arrays import group_sums
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import DOCUMENT, PartSummary, PartTables, id_type, read_summary, write_summary
+from tokenize_pipeline.store.parts import (
+    DOCUMENT,
+    LABELLED_TYPE,
+    UNTRAINED,
+    PartSummary,
+    PartTables,
+    id_type,
+    read_summary,
+    write_summary,
+)
 from tokenize_pipeline.store.sink import Sink
 from tokenize_pipeline.tokenizer.encode import ALWAYS_ENCODED_BYTES, Encoder
 
@@ -55,7 +66,6 @@ def encode_job(job: Job, skip_bad: bool, force: bool) -> list[PartResult]:
 
 
 def _build(part: Part, targets: list[Target], skip_bad: bool) -> list[PartSummary]:
-    encoders = open_encoders({target.encoder for target in targets})
     tables = {target.language: PartTables(_TABLES_BYTES // len(targets)) for target in targets}
 
     def reject(language: int, record: int, reason: str) -> None:
@@ -63,18 +73,13 @@ def _build(part: Part, targets: list[Target], skip_bad: bool) -> list[PartSummar
             tables[language].reject(record, reason)
 
     reader = PartReader(part, skip_bad, on_reject=reject)
-    if part.file.options.traits.holds_ids:
-        reader.valid_ids = encoders[targets[0].encoder].valid_ids
-    else:
-        by_language = {target.language: encoders[target.encoder] for target in targets}
-        reader.why_refused = functools.partial(_why_refused, by_language, part.file.options.segments)
-        reader.check_above = ALWAYS_ENCODED_BYTES
+    encoders = _encoders_for(reader, targets)
     with contextlib.ExitStack() as stack:
         writers = [
             _PartWriter(
                 part,
                 target,
-                encoders[target.encoder],
+                encoders[target.language],
                 tables[target.language],
                 stack.enter_context(target.place.create()),
             )
@@ -84,6 +89,23 @@ def _build(part: Part, targets: list[Target], skip_bad: bool) -> list[PartSummar
             for writer in writers:
                 writer.add(documents)
         return [writer.finish(reader) for writer in writers]
+
+
+def _encoders_for(reader: PartReader, targets: list[Target]) -> Mapping[int, Encoder | SampleWriter]:
+    """By language. It also tells the reader what they would refuse."""
+    options, specs = reader.part.file.options, {target.encoder for target in targets}
+    if options.messages_field:
+        opened = open_chat_encoders(specs)
+        reader.why_refused, reader.check_above = too_large, LARGEST_CONVERSATION
+        return {one.language: SampleWriter(opened[one.encoder], reader, one.language) for one in targets}
+    encoders = open_encoders(specs)
+    by_language = {target.language: encoders[target.encoder] for target in targets}
+    if options.traits.holds_ids:
+        reader.valid_ids = encoders[targets[0].encoder].valid_ids
+    else:
+        reader.why_refused = functools.partial(_why_refused, by_language, options.segments)
+        reader.check_above = ALWAYS_ENCODED_BYTES
+    return by_language
 
 
 def _why_refused(encoders: dict[int, Encoder], segments: str, language: int, text: str) -> str | None:
@@ -97,10 +119,12 @@ def _lines(text: str) -> list[str]:
 
 
 class _PartWriter:
-    def __init__(self, part: Part, target: Target, encoder: Encoder, tables: PartTables, sink: Sink) -> None:
+    def __init__(
+        self, part: Part, target: Target, encoder: Encoder | SampleWriter, tables: PartTables, sink: Sink
+    ) -> None:
         self._options, self._language = part.file.options, target.language
         self._encoder, self._tables, self._sink = encoder, tables, sink
-        self._id_type = id_type(target.encoder.largest_id)
+        self._id_type = LABELLED_TYPE if target.encoder.chat else id_type(target.encoder.largest_id)
         self._documents = self._bytes = self._largest_id = 0
 
     def add(self, documents: Documents) -> None:
@@ -110,7 +134,10 @@ class _PartWriter:
         texts = documents.texts if len(mine) == len(documents.texts) else [documents.texts[n] for n in mine.tolist()]
         table = np.zeros(len(mine), DOCUMENT)
         table["hash"], table["record"] = documents.hashes[mine], documents.records[mine]
-        if self._options.traits.holds_ids:
+        if isinstance(self._encoder, SampleWriter):
+            table, owners = self._encoder.write(texts, table, self._write_ids)
+            mine = mine[owners]
+        elif self._options.traits.holds_ids:
             self._write_ids(np.concatenate(texts))
             table["length"] = list(map(len, texts))
         elif self._options.segments == "line":
@@ -126,7 +153,8 @@ class _PartWriter:
         self._tables.documents.write(table.tobytes())
 
     def _write_ids(self, ids: np.ndarray) -> None:
-        self._largest_id = max(self._largest_id, int(ids.max(initial=0)))
+        bare = ids & (UNTRAINED - 1) if self._options.messages_field else ids
+        self._largest_id = max(self._largest_id, int(bare.max(initial=0)))
         self._sink.write(ids.astype(self._id_type, copy=False).data)
 
     def finish(self, reader: PartReader) -> PartSummary:
@@ -147,6 +175,7 @@ class _PartWriter:
             body=self._sink.facts,
             tables_checksum=tables_checksum,
             rejected_bytes=rejected_bytes,
+            chat=self._encoder.counts if isinstance(self._encoder, SampleWriter) else None,
         )
         write_summary(self._sink, summary)
         return summary

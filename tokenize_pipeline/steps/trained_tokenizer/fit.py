@@ -14,9 +14,10 @@ def check_fit(config: Config, info: TokenizerInfo) -> None:
     """Refuse it before any text is encoded."""
     if config.has_chat and not config.tokenizer.per_language:
         chat_spec(config, info, "")
+    has_text = not all(source.messages_field for source in config.sources)
     wanted = {
-        "bos_token": (adds_bos(config, info), "`packing.add_bos: false`"),
-        "eos_token": (config.packing.add_eos, "`packing.add_eos: false`"),
+        "bos_token": (has_text and adds_bos(config, info), "`packing.add_bos: false`"),
+        "eos_token": (has_text and config.packing.add_eos, "`packing.add_eos: false`"),
         "pad_token": (config.packing.remainder == "pad", "`packing.remainder: keep`"),
     }
     for role, (needed, otherwise) in wanted.items():
