@@ -44,6 +44,12 @@ def as_train(path: str) -> str:
     return _SPLIT_WORD.sub(TRAIN, path)
 
 
+def kept_column(field: str) -> str:
+    """A kept field's column in documents.parquet, which has columns of its own."""
+    is_taken = field.removeprefix("field.") in ("file", "record", "length", "source", "language")
+    return f"field.{field}" if is_taken else field
+
+
 def check_name(name: str) -> str:
     """Languages and splits become folders and Dagster partitions, so only plain names pass."""
     if not re.fullmatch(r"[^\W_][\w+@.-]{0,62}", name) or ".." in name:

@@ -14,7 +14,7 @@ from tokenize_pipeline.formats.lines import all_instructions, describe_frame
 from tokenize_pipeline.formats.published import PublishedData
 from tokenize_pipeline.quantities import counted, first_few, human_bytes
 
-_LEFT_OUT = ("empty", "rejected", "duplicates", "held_out_copies", "too_long")
+_LEFT_OUT = ("empty", "rejected", "filtered", "duplicates", "held_out_copies", "contaminated", "too_long")
 _SHOWN_IF_ANY = (*_LEFT_OUT, "truncated", "rows", "padding", "overlap", "dropped")
 
 

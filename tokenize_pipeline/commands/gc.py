@@ -20,13 +20,14 @@ from tokenize_pipeline.steps.project import CacheUse, PartList, Project
 from tokenize_pipeline.steps.raw_corpus.held_out import union_key
 from tokenize_pipeline.steps.request import Request
 from tokenize_pipeline.steps.tokenized_documents.documents import DocumentsManifest
+from tokenize_pipeline.steps.tokenized_documents.fields import cached_beside, fields_list_key
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import read_manifest, update_manifest
 
 _KEY = "[0-9a-f]{32}"
 _BY_KEY = re.compile(rf"(?P<key>{_KEY})\.(json|arrow|hashes)|\.{_KEY}\.tmp")
 _OURS = {
-    "parts": re.compile(rf"[0-9a-f]{{2}}/(?:(?P<key>{_KEY})|\.{_KEY}\.tmp)"),
+    **dict.fromkeys(("parts", "fields", "masks"), re.compile(rf"[0-9a-f]{{2}}/(?:(?P<key>{_KEY})|\.{_KEY}\.tmp)")),
     "scratch": re.compile(rf"{_KEY}/(?P<key>).+"),
     **dict.fromkeys(("documents", "lists", "samples", "held_out"), _BY_KEY),
 }
@@ -121,13 +122,17 @@ def _present_needs(project: Project, progress: Progress) -> _Needs:
         stale = [name for name, found in plans[PACKED_SHARDS].items() if found.error or found.causes]
         behind = first_few([name for name in [*stale, *graph.run.roster.removed] if published.manifest(name)])
         left = [f"The current version of {behind} stays, though it is out of date. Run first."] if behind else []
-        keys = [{name: key for name, key in found.items() if key} for found in (documents, samples, held_out)]
+        fields = {name: last.fields.get(name, "") for name in graph.run.languages}
+        fields |= {name: fields_list_key(graph.run, found) for name, found in planned.items()}
+        keys = [{name: key for name, key in found.items() if key} for found in (documents, samples, held_out, fields)]
         parts = {part.key for found in planned.values() for part in found.parts}
+        parts.update(*(cached_beside(graph.run, found) for found in planned.values()))
         return _Needs(CacheUse(last.config, last.output, *keys), parts, left)
 
 
 def _keys_behind(project: Project, use: CacheUse) -> set[str]:
     keys = {*use.documents.values(), *use.samples.values(), *use.held_out.values(), union_key(use.held_out.values())}
+    keys.update(use.fields.values())
     lists = [read_manifest(PartList, project.manifest("lists", key)) for key in keys - {""}]
     return (keys - {""}) | {part for found in lists if found for part in found.parts}
 

@@ -115,9 +115,8 @@ def _describe(graph: Graph, step: str, language: str) -> dict[str, Any]:
     if step not in (TOKENIZED_DOCUMENTS, PACKED_SHARDS):
         return {}
     documents, manifest = graph.built[TOKENIZED_DOCUMENTS][language].known, value.manifest
-    shown: dict[str, Any] = {"duplicates": 0, "held_out_copies": 0, "too_long": 0} | metrics(
-        manifest.counts, manifest.chat
-    )
+    shown: dict[str, Any] = dict.fromkeys(("filtered", "duplicates", "held_out_copies", "contaminated", "too_long"), 0)
+    shown |= metrics(manifest.counts, manifest.chat)
     shown |= {"engine": documents.encoder.engine, "engine_reason": documents.engine_reason}
     if step == PACKED_SHARDS:
         path = str(graph.run.project.output / language / manifest.version)

@@ -17,6 +17,12 @@ def _one_line(text: str) -> str:
     return text.strip()
 
 
+def _field_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    if spaced := [name for name in names if name.startswith(" ")]:
+        raise ValueError(f"remove the space at the start of {spaced[0]!r}")
+    return tuple(dict.fromkeys(names))
+
+
 # YAML reads `name: 2024` as a number.
 Label = Annotated[Text, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 
@@ -38,6 +44,8 @@ class Source(Section):
     # The field of the messages, or those of a prompt and its completion.
     messages_field: Annotated[tuple[Text, ...], Field(max_length=2), AsList] = ()
     records_field: Text | None = None
+    keep_fields: Annotated[tuple[Text, ...], AfterValidator(_field_names), AsList] = ()
+    where: Text | None = None
     format: InputFormat = "auto"
     documents: Literal["file", "line", "paragraph"] = "file"
     separator: Annotated[str, AfterValidator(_one_line)] | None = None

@@ -13,7 +13,7 @@ from tokenize_pipeline.corpus.matching import reach_of
 from tokenize_pipeline.corpus.patterns import split_path
 from tokenize_pipeline.corpus.pointers import LFS_POINTER_SIZES, pointer_fault
 from tokenize_pipeline.corpus.side_files import BOOKKEEPING
-from tokenize_pipeline.corpus.traits import FORMAT_SETTINGS, TRAITS
+from tokenize_pipeline.corpus.traits import FILTER_SETTINGS, FORMAT_SETTINGS, TRAITS
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.names import DEFAULT_LANGUAGE, TRAIN, check_name, held_out_named_in, split_named_in
 from tokenize_pipeline.quantities import counted, first_few
@@ -56,7 +56,7 @@ def discover(config: Config) -> Listing:
                     f"{file.location} is in two splits, through sources[{first.source}] and sources[{number}]. "
                     "Add it to `exclude` in one of them."
                 )
-            if first is not file:
+            if first is not file and config.sources[first.source].where == source.where:
                 twice.append(file.name)
             for language in file.languages:
                 listing.files.setdefault(language, []).append(file)
@@ -187,7 +187,7 @@ def _check_settings_apply(place: str, source: Source, files: list[SourceFile]) -
 
 
 def read_options(config: Config, source: Source, kind: Kind, split_is_given: bool) -> ReadOptions:
-    settings = source.model_dump(include={*FORMAT_SETTINGS, "segments", "max_document_size"})
+    settings = source.model_dump(include={*FORMAT_SETTINGS, "segments", "max_document_size"} - {*FILTER_SETTINGS})
     if TRAITS[str(kind.format)].is_archive:
         settings |= {"member_format": source.format, "exclude": source.exclude, "split_is_given": split_is_given}
     else:

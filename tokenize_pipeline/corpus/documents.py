@@ -1,7 +1,7 @@
 """The documents of a part. Every record read is a document, or is counted as empty or rejected."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,6 +39,7 @@ class PartReader:
     why_refused: Callable[[int, str], str | None] | None = None
     check_above: float = float("inf")
     on_reject: Callable[[int, int, str], None] = lambda *_: None  # Given the language, the record and the reason.
+    on_batch: Callable[[Batch], None] = lambda _: None
     notes: list[str] = field(default_factory=list)
     lines: int = 0
 
@@ -49,12 +50,17 @@ class PartReader:
         self.empty = np.zeros_like(self.records)
 
     def __iter__(self) -> Iterator[Documents]:
+        for batch in self.batches():
+            self.on_batch(batch)
+            if batch.texts and (documents := self._screen(batch)).texts:
+                yield documents
+
+    def batches(self) -> Generator[Batch]:
+        """The records as they are, with none counted or rejected."""
         file = self.part.file
         try:
             with open_part(self.part, self.notes) as source:
-                for batch in read_batches(source):
-                    if batch.texts and (documents := self._screen(batch)).texts:
-                        yield documents
+                yield from read_batches(source)
                 self.lines = source.lines
         except Unreadable as error:
             check_unchanged(file.location, file.entry, file.digest)

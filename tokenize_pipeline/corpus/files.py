@@ -75,10 +75,12 @@ class ReadOptions:
     members: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     split_is_given: bool = False
+    fields: tuple[str, ...] = ()  # To give beside the text. They change no document, and so no key.
 
     @functools.cached_property
     def key(self) -> str:
         options = {name: value for name, value in asdict(self).items() if value or name not in _LATER_OPTIONS}
+        del options["fields"]
         version = {"version": self.traits.version} if self.traits.version > 1 else {}
         return hash_value({**options, "kind": list(self.kind), **version})
 

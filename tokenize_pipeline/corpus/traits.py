@@ -15,7 +15,8 @@ class Traits(NamedTuple):
     version: int = 1  # Raise it whenever the same bytes would give other documents.
 
 
-_FIELDS = ("text_field", "language_field")
+FILTER_SETTINGS = ("keep_fields", "where")  # They need fields, but decide no record's text.
+_FIELDS = ("text_field", "language_field", *FILTER_SETTINGS)
 _RECORDS = (*_FIELDS, "messages_field")
 _TABLE = (*_RECORDS, "encoding", "delimiter", "quotes")
 

@@ -15,6 +15,8 @@ from tokenize_pipeline.store.parts import LABELLED_TYPE
 # A group or bucket costs at most about this much. A token costs one, and a document as much as its columns take.
 BUCKET_COST = 1 << 23
 DOCUMENT_COST = 32
+# The masks that every packing heeds: a document must have the first, and must not have the second.
+WHERE, CONTAMINATED = "where", "contaminated"
 
 
 class InputFile(NamedTuple):
@@ -25,9 +27,16 @@ class InputFile(NamedTuple):
     is_chat: bool = False
 
 
+class KeptFields(NamedTuple):
+    path: str  # Below the cache.
+    names: tuple[str, ...]  # The file may hold others.
+
+
 class InputPart(NamedTuple):
     path: str  # Below the cache.
     file: int
+    masks: dict[str, str]  # By name: the path below the cache of a file with a byte for each document.
+    kept: KeptFields | None = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,7 @@ class Catalog:
 
     files: list[InputFile]
     parts: list[InputPart]  # Those of one file are together, and in order.
+    kept_types: bytes = b""  # An Arrow schema of all the kept fields, if there are any.
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,9 @@ import orjson
 
 from tokenize_pipeline.formats.tables import TableWriter, names_column
 from tokenize_pipeline.sharding import columns as cols
+from tokenize_pipeline.sharding.columns import EXTRAS
 from tokenize_pipeline.sharding.job import InputFile, Job
+from tokenize_pipeline.sharding.kept_fields import kept_columns
 from tokenize_pipeline.sharding.order import Bucket, framed_lengths
 from tokenize_pipeline.sharding.rows import Section
 from tokenize_pipeline.store.arrays import offsets
@@ -30,6 +32,7 @@ def write_documents(
             lengths = framed_lengths(job, documents)
             table.write(
                 {"file": names_column(documents["file"], names), "record": documents["record"], "length": lengths}
+                | (kept_columns(documents[EXTRAS]) if EXTRAS in documents else {})
             )
             if bounds:
                 bounds.write((tokens + offsets(lengths[lengths > 0])[:-1]).astype("<i8").data)

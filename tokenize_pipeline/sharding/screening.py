@@ -7,10 +7,11 @@ import numpy as np
 
 from tokenize_pipeline.corpus.splits import assign_splits, scramble
 from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.filters.masks import read_mask
 from tokenize_pipeline.sharding import columns as cols
 from tokenize_pipeline.sharding.columns import EXTRAS, SEGMENTS, Columns
-from tokenize_pipeline.sharding.job import Job
-from tokenize_pipeline.sharding.survey import Group
+from tokenize_pipeline.sharding.job import CONTAMINATED, WHERE, Job
+from tokenize_pipeline.sharding.survey import Group, Span
 from tokenize_pipeline.store.arrays import lists_to_arrow, offsets
 from tokenize_pipeline.store.hash_sets import contains
 from tokenize_pipeline.store.parts import DOCUMENT
@@ -42,9 +43,12 @@ class Dropped:
 
 def screen(job: Job, group: Group) -> tuple[Columns, Dropped]:
     columns, dropped = _read(job, group), Dropped()
+    columns |= {name: group_mask(job, group, name, name == WHERE) for name in (WHERE, CONTAMINATED)}
+    columns = dropped.drop(columns, ~columns.pop(WHERE), "filtered")
     if job.held_out:
         is_copy = (columns["split"] == 0) & contains(job.held_out, columns["hash"][:, None])
         columns = dropped.drop(columns, is_copy, "held_out_copies")
+    columns = dropped.drop(columns, columns.pop(CONTAMINATED), "contaminated")
     return _fit_conversations(job, columns, dropped) if job.has_labels else columns, dropped
 
 
@@ -65,6 +69,16 @@ def _fit_conversations(job: Job, columns: Columns, dropped: Dropped) -> Columns:
         columns["length"][is_cut], is_long = limit, is_long & ~is_cut
     del columns[_FIRST_TRAINED]
     return dropped.drop(columns, is_long, "too_long")
+
+
+def group_mask(job: Job, group: Group, name: str, default: bool) -> np.ndarray:
+    """For each document of the group, before any is dropped. `default` is for a part that has no such mask."""
+
+    def of(span: Span) -> np.ndarray:
+        path, start, end = job.catalog.parts[span.part].masks.get(name), span.start.document, span.end.document
+        return read_mask(job.cache / path, start, end) if path else np.full(end - start, default)
+
+    return np.concatenate(list(map(of, group)))
 
 
 def _read(job: Job, group: Group) -> Columns:
@@ -98,6 +112,12 @@ def _read(job: Job, group: Group) -> Columns:
         columns[_FIRST_TRAINED] = table["segments"] * of_span([catalog.files[file].is_chat for file in files], np.bool_)
     if job.packing.strategy == "sentences":
         columns[EXTRAS] = _segments(job, group, table["segments"])
+    if catalog.kept_types:
+        from tokenize_pipeline.sharding.kept_fields import with_kept_fields
+
+        columns[EXTRAS] = with_kept_fields(
+            job, group, np.split(table["record"], offsets(counts)[1:-1]), columns.get(EXTRAS)
+        )
     return columns
 
 

@@ -26,6 +26,7 @@ class CacheUse:
     documents: dict[str, str] = field(default_factory=dict)  # By language.
     samples: dict[str, str] = field(default_factory=dict)  # By group.
     held_out: dict[str, str] = field(default_factory=dict)  # By language.
+    fields: dict[str, str] = field(default_factory=dict)  # By language: the list of its fields and masks.
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ class PartList:
 
     parts: list[str]
     splits: list[str | None] | None = None  # That of each part's file.
+
+
+def cached_path(kind: str, key: str) -> str:
+    """Below the cache, for the kinds that have a file for each part."""
+    return f"{kind}/{key[:2]}/{key}"
 
 
 class Project:
@@ -54,7 +60,7 @@ class Project:
         return self.cache / self.part_path(key)
 
     def part_path(self, key: str) -> str:
-        return f"parts/{key[:2]}/{key}"
+        return cached_path("parts", key)
 
     def manifest(self, kind: str, key: str) -> Location:
         return self.cache / f"{kind}/{key}.json"

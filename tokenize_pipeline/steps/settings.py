@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from tokenize_pipeline.config import Config
+from tokenize_pipeline.corpus.traits import FILTER_SETTINGS
 from tokenize_pipeline.names import PACKED_SHARDS, RAW_CORPUS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS, TRAINED_TOKENIZER
 from tokenize_pipeline.store.keys import checksum
 
@@ -29,7 +30,7 @@ def settings_by_step(config: Config) -> Settings:
         tokenizer["train"] = _dump(config.tokenizer.training, "freeze")
     if config.tokenizer.extend:
         tokenizer["extend"] = _dump(config.tokenizer.extend, "freeze")
-    sources = [_dump(source, "path", "name") for source in config.sources]
+    sources = [_dump(source, "path", "name", *FILTER_SETTINGS) for source in config.sources]
     output = _dump(config.output, "path", "blend", "max_shrink", "keep_versions")
     chat = _dump(config.chat, "template", "too_long")
     if config.chat_template:
@@ -41,7 +42,23 @@ def settings_by_step(config: Config) -> Settings:
         SAMPLED_CORPUS: {"sample": _dump(config.sample), "splits": config.splits},
         TRAINED_TOKENIZER: {"tokenizer": tokenizer},
         TOKENIZED_DOCUMENTS: {"tokenizer": {"parse_special_tokens": config.tokenizer.parse_special_tokens}} | encoding,
-        PACKED_SHARDS: {"splits": config.splits, "packing": _dump(config.packing), "output": output} | packing,
+        PACKED_SHARDS: {
+            "splits": config.splits,
+            "packing": _dump(config.packing),
+            "output": output,
+            **selection_settings(config),
+        }
+        | packing,
+    }
+
+
+def selection_settings(config: Config) -> dict[str, Any]:
+    """Those of `packed_shards` that enter a version's key only through their effect on its own files."""
+    return {
+        f"sources[{number}].{name}": value
+        for number, source in enumerate(config.sources)
+        for name, value in source.model_dump(mode="json", include=set(FILTER_SETTINGS)).items()
+        if value
     }
 
 

@@ -32,6 +32,8 @@ class VersionCounts(RowCounts, ReadCounts):
     text_tokens: int
     duplicates: int
     held_out_copies: int = 0
+    filtered: int = 0
+    contaminated: int = 0
     too_long: int = 0  # Conversations that were dropped.
     truncated: int = 0
 

@@ -12,6 +12,7 @@ STAGE_VERSIONS = {
     "sampled_corpus": 2,
     "trained_tokenizer": 1,
     "part": 1,
+    "fields": 1,
     "chat": 1,
     "tokenized_documents": 1,
     "packed_shards": 1,

@@ -11,7 +11,7 @@ from typing import Any
 
 from tokenize_pipeline.corpus.files import Kind, ReadOptions, kind_of
 from tokenize_pipeline.corpus.patterns import compile_excludes, spells_name
-from tokenize_pipeline.corpus.readers.base import Batch, Input, read_batches, refuse_pointer
+from tokenize_pipeline.corpus.readers.base import Batch, Fields, Input, read_batches, refuse_pointer
 from tokenize_pipeline.corpus.readers.members import members_of
 from tokenize_pipeline.corpus.readers.plain_text import unix_line_ends
 from tokenize_pipeline.corpus.side_files import side_member, table_format, table_refusal
@@ -33,7 +33,7 @@ def read_archive(source: Input) -> Iterator[Batch]:
     options = source.options
     text_is_whole = (options.documents, options.separator, options.encoding) == ("file", None, "utf-8")
     options_for = functools.cache(lambda kind: dataclasses.replace(options, kind=kind))
-    found, unread = _Records(), _Unread()
+    found, unread = _Records(bool(options.fields)), _Unread()
     choose, any_read = _chooser(options, unread), False
     for name, content in members_of(source):
         if not (kind := choose(name, content is None)) or content is None:
@@ -142,15 +142,17 @@ class _Unread:
 class _Records:
     """Those of many members, gathered into one batch."""
 
-    def __init__(self) -> None:
-        self.size = 0
+    def __init__(self, has_fields: bool) -> None:
+        self.size, self._has_fields = 0, has_fields
         self._texts: list[Any] = []
         self._members: list[tuple[str, int]] = []
         self._languages: list[Any] = []
+        self._fields: list[Fields] = []
         self._done = 0
 
     def add(self, name: str, batch: Batch) -> None:
         self._texts += batch.texts
+        self._fields += (batch.fields or [Fields(len(batch.texts), {})]) if self._has_fields else ()
         self._languages += batch.languages or [None] * len(batch.texts)
         self._members += [(name, record) for record in batch.records]
         for text in batch.texts:
@@ -158,7 +160,7 @@ class _Records:
 
     def take(self) -> Batch:
         numbers = range(self._done + 1, self._done + 1 + len(self._texts))
-        batch = Batch(numbers, self._texts, self._languages, self._members)
+        batch = Batch(numbers, self._texts, self._languages, self._members, self._fields)
         self._done += len(self._texts)
-        self._texts, self._members, self._languages, self.size = [], [], [], 0
+        self._texts, self._members, self._languages, self._fields, self.size = [], [], [], [], 0
         return batch

@@ -28,6 +28,14 @@ class Bad(NamedTuple):
     reason: str
 
 
+class Fields(NamedTuple):
+    """Of some consecutive records: those of `options.fields` that any of them has."""
+
+    records: int
+    columns: dict[str, Any]  # Each an Arrow array or a list. A table's cells, which have no type, are bytes.
+    others: Sequence[str] = ()  # For a message, where one is missing: the names that there are.
+
+
 class Batch(NamedTuple):
     """Records as they were found. `documents.py` decides which are documents, empty or bad."""
 
@@ -35,6 +43,7 @@ class Batch(NamedTuple):
     texts: list[Any]
     languages: list[Any] | None = None
     members: list[tuple[str, int]] | None = None  # In an archive: the member, and the record in it.
+    fields: Sequence[Fields] = ()  # If there are any, they cover all the records.
 
 
 @dataclass

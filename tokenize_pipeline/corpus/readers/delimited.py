@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tokenize_pipeline.corpus.files import WHOLE_RECORD, ReadOptions
-from tokenize_pipeline.corpus.readers.base import Bad, Batch, Input, missing_field
+from tokenize_pipeline.corpus.readers.base import Bad, Batch, Fields, Input, missing_field
 from tokenize_pipeline.corpus.streams import CHUNK_BYTES, Chunks, Unreadable, line_blocks, peek, terminated
 
 MAX_TITLE_LINES = 20
@@ -212,17 +212,27 @@ class _Fields:
 
     def pick(self, numbers: list[int], rows: list[list[str] | Bad]) -> Batch:
         options = self._options
+        fields = [self._asked_for(rows)] if options.fields else []
         if options.text_field == WHOLE_RECORD:
             names = self._header.names
             return Batch(
                 numbers,
                 [row if isinstance(row, Bad) else dict(zip(names, map(_bytes, row), strict=False)) for row in rows],
+                fields=fields,
             )
         texts, languages = self._column(rows, "text_field", options.text_field), None
         if options.language_field:
             cells = self._column(rows, "language_field", options.language_field)
             languages = [cell.decode(errors="replace").strip() if isinstance(cell, bytes) else None for cell in cells]
-        return Batch(numbers, texts, languages)
+        return Batch(numbers, texts, languages, fields=fields)
+
+    def _asked_for(self, rows: list[list[str] | Bad]) -> Fields:
+        columns = {
+            name: [None if isinstance(cell, Bad) else cell for cell in self._column(rows, "keep_fields", name)]
+            for name in self._options.fields
+            if _columns(self._header, name)
+        }
+        return Fields(len(rows), columns, self._header.names)
 
     def _column(self, rows: list[list[str] | Bad], setting: str, name: str) -> list[bytes | Bad]:
         columns = _columns(self._header, name)

@@ -8,11 +8,11 @@ from typing import Any
 import orjson
 
 from tokenize_pipeline.corpus.files import WHOLE_RECORD, ReadOptions
-from tokenize_pipeline.corpus.readers.base import Bad, Batch, Input, missing_field
+from tokenize_pipeline.corpus.readers.base import Bad, Batch, Fields, Input, missing_field
 from tokenize_pipeline.corpus.readers.json_arrays import TOO_DEEP
 from tokenize_pipeline.corpus.streams import Chunks
 
-_BLANK = object()
+_BLANK, _ABSENT = object(), object()
 _SHAPES = {list: "a list", type(None): "null", bool: "true or false", str: "a string"}
 _AS_RECORDS = "Save each record as an object; or, if a JSON Lines file is really one array, set `format: json`"
 
@@ -65,8 +65,9 @@ def parse_line(line: bytes | Bad) -> Any:
 
 
 def pick_fields(numbers: Sequence[int], values: list[Any], options: ReadOptions) -> Batch:
+    fields = [_fields(values, options.fields)] if options.fields else []
     if options.text_field == WHOLE_RECORD:
-        return Batch(numbers, values)
+        return Batch(numbers, values, fields=fields)
 
     def column(setting: str, name: str) -> list[Any]:
         try:
@@ -75,7 +76,27 @@ def pick_fields(numbers: Sequence[int], values: list[Any], options: ReadOptions)
             return [field_of(value, setting, name) for value in values]
 
     languages = column("language_field", options.language_field) if options.language_field else None
-    return Batch(numbers, column("text_field", options.text_field), languages)
+    return Batch(numbers, column("text_field", options.text_field), languages, fields=fields)
+
+
+def _fields(records: list[Any], names: Sequence[str]) -> Fields:
+    columns = {}
+    for name in names:
+        try:
+            columns[name] = [record[name] for record in records]
+        except (KeyError, TypeError):
+            found = [_find(record, name) for record in records]
+            if any(value is not _ABSENT for value in found):
+                columns[name] = [None if value is _ABSENT else value for value in found]
+    objects = (record for record in records[:20] if isinstance(record, dict)) if len(columns) < len(names) else ()
+    return Fields(len(records), columns, [name for record in objects for name in field_names(record)])
+
+
+def _find(record: Any, name: str) -> Any:
+    """Unlike `field_of`, it words no message, and finds nothing below a null."""
+    for step in [name] if isinstance(record, dict) and name in record else name.split("."):
+        record = record.get(step, _ABSENT) if isinstance(record, dict) else _ABSENT
+    return record
 
 
 def field_of(value: Any, setting: str, name: str) -> Any:

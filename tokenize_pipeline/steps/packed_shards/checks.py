@@ -5,10 +5,10 @@ from tokenize_pipeline.publishing.manifest import VersionManifest
 
 
 def records_add_up(manifest: VersionManifest) -> str | None:
-    """Records read = documents + empty + rejected + duplicates + held-out copies + too long."""
+    """Records read = documents + all that were left out, each for one reason."""
     counts = manifest.counts
     found = counts.documents + counts.empty + counts.rejected + counts.duplicates + counts.held_out_copies
-    found += counts.too_long
+    found += counts.filtered + counts.contaminated + counts.too_long
     return f"{counts.records} records were read, but {found} are accounted for" if found != counts.records else None
 
 

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable
 
 from tokenize_pipeline.config import Config
+from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.names import TRAIN
 from tokenize_pipeline.publishing.manifest import REJECTED, SOURCES, Batch, Keys, SourceDigests, VersionManifest
 from tokenize_pipeline.publishing.versions import version_name
@@ -14,9 +15,10 @@ from tokenize_pipeline.sharding.provenance import write_rejected
 from tokenize_pipeline.sharding.version import VersionWriter, shared_names
 from tokenize_pipeline.steps.causes import FileChange
 from tokenize_pipeline.steps.checks import enforce
+from tokenize_pipeline.steps.masks.kept_fields import kept_fields
 from tokenize_pipeline.steps.packed_shards.checks import VERSION_CHECKS
 from tokenize_pipeline.steps.packed_shards.sources import Inputs, inputs_by_name, make_frame, select_documents, survey
-from tokenize_pipeline.steps.packed_shards.version import Version, appendable, layout_key
+from tokenize_pipeline.steps.packed_shards.version import Version, appendable, filters_of, layout_key
 from tokenize_pipeline.steps.raw_corpus.held_out import ensure_union
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.store.counts import VersionCounts, totals
@@ -57,6 +59,11 @@ def _write(run: Run, version: Version, staging: Location, advance: Callable[[flo
     packer = _BatchPacker(run, version, writer, layout, advance)
     for names in version.batches:
         packer.add([inputs[name] for name in names])
+    if not writer.splits and (filtered := sum(batch.counts.filtered for batch in packer.batches)):
+        raise PipelineError(
+            f"{used.raw.language} has no documents left: `where` is false or null for {filtered:,} of them. "
+            "Widen it, or leave the language out of `languages`."
+        )
     writer.finish(id_type(info.largest_id), config.has_chat)
     writer.write(SOURCES, dump_manifest(SourceDigests(used.raw.digests)))
     if used.counts.rejected:
@@ -93,6 +100,7 @@ class _BatchPacker:
         self._run, self._version, self._writer, self._layout, self._advance = run, version, writer, layout, advance
         self._held_out = ensure_union(run, version.held_out) if version.copies else None
         self._old = appendable(run, version.used)
+        self._kept_types = kept_fields(run, version.used.parts)[1]  # All batches' tables must have the same columns.
         self._earlier: Inputs = []
         self.batches: list[Batch] = []
         if self._old:
@@ -105,13 +113,18 @@ class _BatchPacker:
         key = hash_value(
             [self._layout, [(file.name, file.split, [one.key for one in parts]) for file, parts in inputs]]
         )
+        if self._kept_types:
+            kept = [run.config.sources[parts[0].part.file.source].keep_fields for _, parts in inputs]
+            key = hash_value([key, kept, self._kept_types.hex()])
         context = hash_value([self._version.copies, [one.key for one in self.batches] if deduplicates else None])
+        if filters := filters_of(run.config, [parts[0].part.file for _, parts in [*self._earlier, *inputs]]):
+            context = hash_value([context, filters])
         names = [file.name for file, _ in inputs] if len(self._version.batches) > 1 else []
         old_number, old = self._find(key)
         with run.project.scratch() as scratch:
             if old is None or old.context != context:
                 selected = select_documents(
-                    run, self._version.used.tokenizer, inputs, self._earlier, self._held_out, scratch
+                    run, self._version.used.tokenizer, inputs, self._earlier, self._held_out, scratch, self._kept_types
                 )
                 dropped = f"{selected.selection.dropped.digest:016x}"
                 old = old if old and old.dropped == dropped else None

@@ -9,9 +9,10 @@ from tokenize_pipeline.config import Config
 from tokenize_pipeline.corpus.splits import split_names
 from tokenize_pipeline.publishing.manifest import Frame
 from tokenize_pipeline.sharding import job as sizes
-from tokenize_pipeline.sharding.job import Catalog, InputFile, InputPart, Job
+from tokenize_pipeline.sharding.job import WHERE, Catalog, InputFile, InputPart, Job
 from tokenize_pipeline.sharding.selection import Selection, select
 from tokenize_pipeline.sharding.survey import Survey, make_groups, survey_parts
+from tokenize_pipeline.steps.masks.kept_fields import kept_fields
 from tokenize_pipeline.steps.packed_shards.version import document_eos
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.steps.tokenized_documents.documents import Documents, PlannedPart
@@ -52,9 +53,18 @@ def inputs_by_name(documents: Documents) -> dict[str, tuple[InputFile, list[Plan
 
 
 def select_documents(
-    run: Run, tokenizer: ReadyTokenizer, inputs: Inputs, earlier: Inputs, held_out: Location | None, scratch: Location
+    run: Run,
+    tokenizer: ReadyTokenizer,
+    inputs: Inputs,
+    earlier: Inputs,
+    held_out: Location | None,
+    scratch: Location,
+    kept_types: bytes | None = None,
 ) -> Selected:
-    """Every byte of the parts is checked here, before any of their ids is published."""
+    """Every byte of the parts is checked here, before any of their ids is published.
+
+    `kept_types` is that of a whole version, where these are only some of its files.
+    """
     config, info, every = run.config, tokenizer.info, [*inputs, *earlier]
     by_hash = split_names(config.splits)
     names = by_hash + sorted({file.split or by_hash[0] for file, _ in every} - set(by_hash))
@@ -71,15 +81,29 @@ def select_documents(
         held_out,
         config.chat.too_long if config.has_chat else None,
     )
-    paths = [
-        InputPart(run.project.part_path(one.key), number) for number, (_, parts) in enumerate(every) for one in parts
-    ]
-    job.save_catalog(catalog := Catalog([file for file, _ in every], paths))
+    job.save_catalog(catalog := make_catalog(run, every, kept_types))
     own = survey(run, [planned for _, parts in inputs for planned in parts], check_ids=True)
     surveys = own + survey(run, [planned for _, parts in earlier for planned in parts], check_ids=False)
     groups = [make_groups(catalog, surveys, numbers) for numbers in (range(len(own)), range(len(own), len(surveys)))]
     read = ReadCounts(**totals(ReadCounts, [found.summary for found in own]))
     return Selected(job, select(run.workers, job, *groups), read)
+
+
+def make_catalog(run: Run, inputs: Inputs, types: bytes | None = None) -> Catalog:
+    """Each part comes with its masks and its kept fields, which are built if they are not cached."""
+    every = [one for _, parts in inputs for one in parts]
+    numbers = [number for number, (_, parts) in enumerate(inputs) for _ in parts]
+    masks: list[dict[str, str]] = [{} for _ in every]
+    wheres = [run.config.sources[one.part.file.source].where for one in every]
+    for where in filter(None, dict.fromkeys(wheres)):
+        from tokenize_pipeline.steps.masks.where import where_masks
+
+        chosen = [n for n, own in enumerate(wheres) if own == where]
+        for n, path in zip(chosen, where_masks(run, [every[n] for n in chosen], where), strict=True):
+            masks[n][WHERE] = path
+    kept, own_types = kept_fields(run, every)
+    paths = [run.project.part_path(one.key) for one in every]
+    return Catalog([file for file, _ in inputs], list(map(InputPart, paths, numbers, masks, kept)), types or own_types)
 
 
 def survey(run: Run, parts: list[PlannedPart], check_ids: bool) -> list[Survey]:

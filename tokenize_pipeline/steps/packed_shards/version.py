@@ -1,16 +1,18 @@
 """One language's version, as it is planned or built, and its key."""
 
 import dataclasses
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from tokenize_pipeline.config import Config
+from tokenize_pipeline.corpus.files import SourceFile
 from tokenize_pipeline.formats.keys import key_inputs
 from tokenize_pipeline.names import PACKED_SHARDS
 from tokenize_pipeline.publishing.manifest import SOURCES, SourceDigests, VersionManifest
 from tokenize_pipeline.steps.raw_corpus.step import raw_key
 from tokenize_pipeline.steps.run import Run
-from tokenize_pipeline.steps.settings import split_rule
+from tokenize_pipeline.steps.settings import selection_settings, split_rule
 from tokenize_pipeline.steps.tokenized_documents.documents import Documents, documents_key
 from tokenize_pipeline.steps.trained_tokenizer.step import ReadyTokenizer
 from tokenize_pipeline.store.keys import make_key
@@ -34,9 +36,17 @@ def version_key(run: Run, used: Documents, batches: list[list[str]], copies: str
     settings = _layout_settings(run, used.tokenizer)
     if copies:
         settings["held_out_copies"] = copies
+    if filters := filters_of(run.config, used.raw.files):
+        settings["filters"] = filters
     if len(batches) > 1:
         settings["batches"] = batches
     return make_key(PACKED_SHARDS, documents=used.key, tokenizer=used.tokenizer.info.key, settings=settings)
+
+
+def filters_of(config: Config, files: Iterable[SourceFile]) -> str:
+    """A key of the `where` and `keep_fields` of each. It is empty if there are none."""
+    found = [(source.where, source.keep_fields) for file in files for source in [config.sources[file.source]]]
+    return make_key("fields", filters=found) if any(map(any, found)) else ""
 
 
 def layout_key(run: Run, documents: Documents) -> str:
@@ -89,6 +99,8 @@ def _layout_settings(run: Run, tokenizer: ReadyTokenizer) -> dict[str, Any]:
     settings = run.settings[PACKED_SHARDS] | key_inputs(
         output.formats, output.shard_size, eos[1] if eos else None, root
     )
+    for name in selection_settings(run.config):
+        del settings[name]
     if eos and eos[0] != tokenizer.info.roles["eos_token"]:
         settings["end_of_text"] = eos[0]
     if run.config.packing.strategy == "best_fit":

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.corpus.files import SourceFile
-from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.names import RAW_CORPUS, SAMPLED_CORPUS
+from tokenize_pipeline.errors import PipelineError, attempt
+from tokenize_pipeline.names import PACKED_SHARDS, RAW_CORPUS, SAMPLED_CORPUS
 from tokenize_pipeline.publishing.guards import why_refused
 from tokenize_pipeline.publishing.manifest import SOURCES, SourceDigests
 from tokenize_pipeline.steps.causes import Causes, Reason, file_changes
@@ -16,6 +16,8 @@ from tokenize_pipeline.steps.outcomes import Outcome, Outcomes, for_each
 from tokenize_pipeline.steps.raw_corpus.digests import digest_files, with_digests
 from tokenize_pipeline.steps.raw_corpus.held_out import ensure_held_out, held_out_files
 from tokenize_pipeline.steps.run import Run
+from tokenize_pipeline.steps.settings import selection_settings
+from tokenize_pipeline.steps.source_fields import conditions_on
 from tokenize_pipeline.store.keys import make_key
 from tokenize_pipeline.store.manifests import read_manifest
 
@@ -54,12 +56,17 @@ def plan(run: Run, languages: list[str]) -> Outcomes[RawCorpus]:
     held_out = ensure_held_out(run, holding, digests)
     held_out_keys = {language: key for language, key in held_out.items() if isinstance(key, str)}
 
+    tried = functools.cache(lambda source: attempt(_try_filters, run, source))
+
     def describe(language: str) -> Outcome[RawCorpus]:
         if refusal := refusals[language]:
             raise PipelineError(refusal)
         files = with_digests(listing.files[language], digests)
         if isinstance(error := held_out.get(language), PipelineError):
             raise error
+        for source in _newly_filtered(run, language, files):
+            if error := tried(source):
+                raise error
         names = _file_names(files)
         raw = RawCorpus(language, raw_key(config, language, files, names), files, names, held_out_keys)
         raw = dataclasses.replace(raw, changes=_changes(run, raw))
@@ -86,6 +93,20 @@ def raw_key(config: Config, language: str, files: list[SourceFile], names: list[
         for name, file in zip(names, files, strict=True)
     ]
     return make_key(RAW_CORPUS, files=described, on_bad_record=config.on_bad_record)
+
+
+def _newly_filtered(run: Run, language: str, files: list[SourceFile]) -> list[int]:
+    """The sources whose `where` or `keep_fields` the published version was not built with."""
+    manifest, settings = run.published.manifest(language), selection_settings(run.config)
+    before = manifest.settings[PACKED_SHARDS] if manifest else {}
+    new = {name.partition(".")[0] for name, value in settings.items() if value not in before.values()}
+    return sorted({file.source for file in files if f"sources[{file.source}]" in new}) if new else []
+
+
+def _try_filters(run: Run, source: int) -> None:
+    from tokenize_pipeline.steps.raw_corpus.filters import try_filters
+
+    try_filters(run, source, conditions_on(run.config, source))
 
 
 def _file_names(files: list[SourceFile]) -> list[str]:

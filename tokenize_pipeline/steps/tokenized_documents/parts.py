@@ -7,7 +7,9 @@ from typing import TypeVar
 from tokenize_pipeline.compute.batching import batches
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.names import FAST_ENGINE, REFERENCE_ENGINE, SENTENCEPIECE_ENGINE, WORD_ENGINE
+from tokenize_pipeline.steps.project import cached_path
 from tokenize_pipeline.steps.run import Run
+from tokenize_pipeline.steps.source_fields import field_names, fields_key, with_fields
 from tokenize_pipeline.steps.tokenized_documents.documents import PlannedPart
 from tokenize_pipeline.steps.tokenized_documents.worker import Job, PartResult, Target, encode_job
 
@@ -27,10 +29,7 @@ def ensure_parts(
     for language, plan in plans.items():
         for planned in plan:
             users.setdefault(planned.key, set()).add(language)
-    jobs = [
-        Job(some[0].part, [Target(one.language, one.encoder, run.project.part(one.key)) for one in some])
-        for some in _by_reading(plans)
-    ]
+    jobs = [_job(run, some) for some in _by_reading(plans)]
     total = sum(map(_cost, jobs))
     share = total / run.workers.count if total > 1 << 20 else total
     # A job that is more than one worker's share starts first, and on all the cores.
@@ -74,6 +73,14 @@ def read_repairing(
 
 def distinct_bytes(plans: dict[str, list[PlannedPart]]) -> int:
     return sum(some[0].part.size for some in _by_reading(plans))
+
+
+def _job(run: Run, some: list[PlannedPart]) -> Job:
+    """The same reading also caches the fields that the source needs."""
+    part, targets = some[0].part, [Target(one.language, one.encoder, run.project.part(one.key)) for one in some]
+    if not (names := field_names(run.config, part.file.source)):
+        return Job(part, targets)
+    return Job(with_fields(part, names), targets, run.project.cache / cached_path("fields", fields_key(part, names)))
 
 
 def _cost(job: Job) -> int:

@@ -13,6 +13,7 @@ from tokenize_pipeline.steps.tokenized_documents.documents import (
     EncoderSpec,
     documents_key,
 )
+from tokenize_pipeline.steps.tokenized_documents.fields import declare_fields
 from tokenize_pipeline.steps.trained_tokenizer.fit import check_fit
 from tokenize_pipeline.steps.trained_tokenizer.step import ReadyTokenizer
 from tokenize_pipeline.store.manifests import read_manifest
@@ -30,6 +31,7 @@ def build(
     stale = {language: outcome for language, outcome in planned.items() if outcome.causes}
     # Declared first, so that `gc` leaves what an interrupted run has finished.
     run.project.declare("documents", {language: outcome.known.key for language, outcome in planned.items()})
+    declare_fields(run, {language: outcome.known for language, outcome in planned.items()})
     if not stale:
         return planned
     from tokenize_pipeline.steps.tokenized_documents.driver import tokenize

@@ -41,6 +41,7 @@ class Target(NamedTuple):
 class Job(NamedTuple):
     part: Part
     targets: list[Target]
+    fields: Location | None = None  # Where the fields go that the part's reader gives.
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def encode_job(job: Job, skip_bad: bool, force: bool) -> list[PartResult]:
     """A result for each target. A part that is in the cache is not built, unless forced."""
     cached = [None if force else read_summary(target.place) for target in job.targets]
     missing = [target for target, summary in zip(job.targets, cached, strict=True) if summary is None]
-    built = iter(_build(job.part, missing, skip_bad) if missing else [])
+    built = iter(_build(job.part, missing, skip_bad, job.fields) if missing else [])
     results = []
     for found in cached:
         summary = found or next(built)
@@ -65,7 +66,7 @@ def encode_job(job: Job, skip_bad: bool, force: bool) -> list[PartResult]:
     return results
 
 
-def _build(part: Part, targets: list[Target], skip_bad: bool) -> list[PartSummary]:
+def _build(part: Part, targets: list[Target], skip_bad: bool, fields: Location | None) -> list[PartSummary]:
     tables = {target.language: PartTables(_TABLES_BYTES // len(targets)) for target in targets}
 
     def reject(language: int, record: int, reason: str) -> None:
@@ -75,6 +76,10 @@ def _build(part: Part, targets: list[Target], skip_bad: bool) -> list[PartSummar
     reader = PartReader(part, skip_bad, on_reject=reject)
     encoders = _encoders_for(reader, targets)
     with contextlib.ExitStack() as stack:
+        if fields:
+            from tokenize_pipeline.filters.field_files import write_fields
+
+            reader.on_batch = stack.enter_context(write_fields(fields, part.file.options.fields)).add
         writers = [
             _PartWriter(
                 part,

@@ -1,0 +1,124 @@
+"""Making sure that parts' fields, and the masks of conditions on them, are in the cache."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tokenize_pipeline.compute.batching import batches
+from tokenize_pipeline.corpus.documents import PartReader
+from tokenize_pipeline.corpus.files import Part
+from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.filters.conditions import Condition, evaluate
+from tokenize_pipeline.filters.field_files import FieldsSummary, read_fields, read_fields_summary, write_fields
+from tokenize_pipeline.filters.masks import is_whole_mask, write_mask
+from tokenize_pipeline.quantities import first_few
+from tokenize_pipeline.steps.project import cached_path
+from tokenize_pipeline.steps.run import Run
+from tokenize_pipeline.steps.source_fields import condition_of, field_names, fields_key, where_key, with_fields
+from tokenize_pipeline.steps.tokenized_documents.documents import PlannedPart
+from tokenize_pipeline.steps.tokenized_documents.parts import read_repairing
+from tokenize_pipeline.store.location import Location
+from tokenize_pipeline.store.parts import document_chunks, read_checked
+
+
+class CachedFields(NamedTuple):
+    path: str  # Below the cache.
+    summary: FieldsSummary
+
+
+class _MaskTask(NamedTuple):
+    condition: Condition
+    name: str  # For a message.
+    part: Location
+    fields: Location
+    target: Location
+
+
+def ensure_fields(run: Run, parts: Sequence[PlannedPart], condition: str | None = None) -> list[CachedFields]:
+    """For each part, all the fields that its source needs. Only those that are not cached are read."""
+    names_of = functools.cache(lambda source: field_names(run.config, source, [condition] if condition else []))
+    wanted = [with_fields(one.part, names_of(one.part.file.source)) for one in parts]
+    paths = [cached_path("fields", fields_key(part, part.file.options.fields)) for part in wanted]
+    tasks = [(part, run.project.cache / path) for path, part in dict(zip(paths, wanted, strict=True)).items()]
+    summaries, work = {}, sum(part.weight for part, _ in tasks) / 4
+    for (_, place), found in run.workers.map_batches(_fields, batches(tasks, lambda task: task[0].weight // 4), work):
+        if isinstance(found, PipelineError):
+            raise found
+        summaries[place.name] = found
+    cached = [CachedFields(path, summaries[path.rpartition("/")[2]]) for path in paths]
+    _note_absent(run, wanted, cached)
+    return cached
+
+
+def where_masks(run: Run, parts: Sequence[PlannedPart], condition: str) -> list[str]:
+    """For each part, the path below the cache of a mask that is 1 where the condition is true."""
+    project, fields = run.project, ensure_fields(run, parts, condition)
+    paths = [cached_path("masks", where_key(one.key, condition)) for one in parts]
+    tasks = {
+        one.key: _MaskTask(
+            condition_of(one.part.file.source, condition),
+            f"sources[{one.part.file.source}], {one.part.file.location}",
+            project.part(one.key),
+            project.cache / cached.path,
+            project.cache / path,
+        )
+        for one, cached, path in zip(parts, fields, paths, strict=True)
+    }
+
+    def make(some: list[PlannedPart]) -> list[bool | None]:
+        grouped = ([tasks[one.key] for one in batch] for batch in batches(some, lambda one: one.part.weight // 16))
+        found = run.workers.all(_masks, grouped, sum(one.part.weight for one in some) / 16)
+        return [done for batch in found for done in batch]
+
+    read_repairing(run, list(parts), make)
+    return paths
+
+
+def _fields(task: tuple[Part, Location]) -> FieldsSummary:
+    part, place = task
+    if (summary := read_fields_summary(place)) is None:
+        with write_fields(place, part.file.options.fields) as writer:
+            for batch in PartReader(part, skip_bad=True).batches():
+                writer.add(batch)
+        if (summary := read_fields_summary(place, check=False)) is None:
+            raise PipelineError(f"{place} does not read back as written. Check the disk.")
+    return summary
+
+
+def _masks(tasks: list[_MaskTask]) -> list[bool | None]:
+    return list(map(_mask, tasks))
+
+
+def _mask(task: _MaskTask) -> bool | None:
+    """None if the part is damaged."""
+    if is_whole_mask(task.target):
+        return True
+    summary, fields = read_checked(task.part, check_ids=False), read_fields_summary(task.fields, check=False)
+    if summary is None or fields is None:
+        return None
+    types = {name: fields.types[name] for name in task.condition.fields}
+    records = (table["record"] for table in document_chunks(task.part, summary))
+    tables = (table for some in records for table in read_fields(task.fields, some, types))
+    try:
+        write_mask(task.target, (evaluate(task.condition, table) for table in tables))
+    except PipelineError as error:
+        raise PipelineError(f"{task.name}: `where` {error}") from None
+    return True
+
+
+def _note_absent(run: Run, parts: list[Part], cached: list[CachedFields]) -> None:
+    """A file that lacks a field is most often filtered whole, which must not pass in silence."""
+    absent: dict[tuple[int, str], set[str]] = {}
+    for part, (_, summary) in zip(parts, cached, strict=True):
+        if summary.chunks:
+            absent.setdefault((part.file.source, part.file.name), set(summary.absent)).intersection_update(
+                summary.absent
+            )
+    files: dict[tuple[int, str], list[str]] = {}
+    for (source, file), names in absent.items():
+        for name in sorted(names):
+            files.setdefault((source, name), []).append(file)
+    for (source, name), found in files.items():
+        run.journal.note(
+            f"sources[{source}]: no record in {first_few(found)} has the field {name!r}, so it is null there."
+        )
