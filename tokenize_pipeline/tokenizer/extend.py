@@ -1,24 +1,21 @@
 """Continuing a BPE's merges on a sample. The new merges come last, so a text is first merged exactly as before."""
 
-import itertools
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 import orjson
-from tokenizers import Tokenizer
 
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.store.arrays import cut_points, offsets
+from tokenize_pipeline.store.arrays import offsets
 from tokenize_pipeline.store.tokenizer_folders import NEW_TOKENS, SENTENCEPIECE_MODEL
+from tokenize_pipeline.tokenizer.encode import Encoder, choose_engine
 from tokenize_pipeline.tokenizer.merging import BREAK, learn_merges
-from tokenize_pipeline.tokenizer.reference import BATCH_CHARACTERS, flatten
-from tokenize_pipeline.tokenizer.train import Texts, cut_long_words
-from tokenize_pipeline.tokenizer.vocabulary import Spec, Vocabulary, steps
+from tokenize_pipeline.tokenizer.train import Texts
+from tokenize_pipeline.tokenizer.vocabulary import Spec, Vocabulary, is_byte_level, steps
+from tokenize_pipeline.tokenizer.word_counts import count_distinct_words
 
-_SPACE_AFTER_WORD = re.compile(r" (?<=\S )")
 _BYTE_TOKENS = [f"<0x{byte:02X}>" for byte in range(256)]
 
 
@@ -29,7 +26,7 @@ def check_extendable(spec: Spec, name: str) -> None:
         why = f"it is a {model['type']} model"
     elif model.get("continuing_subword_prefix") or model.get("end_of_word_suffix"):
         why = "it marks the inside or the end of a word"
-    elif not (_is_byte_level(spec) or falls_back):
+    elif not (is_byte_level(spec) or falls_back):
         why = "it has no tokens for bytes"
     else:
         return
@@ -71,15 +68,13 @@ def extend_vocabulary(base: Vocabulary, size: int, least: int, texts: Texts) -> 
 
 def _new_tokens(base: Vocabulary, old: dict[str, int], least: int, texts: Texts) -> Iterator[tuple[str, ...]]:
     """The most frequent first: the two halves of a merge, or a character that so far fell back to bytes."""
-    spec, is_byte_level = base.spec, _is_byte_level(base.spec)
-    chunks = _count_chunks(base.tokenizer, texts)
-    missing = [] if is_byte_level else _missing_characters(base.tokenizer, chunks)
+    spec, falls_back = base.spec, not is_byte_level(base.spec)
+    words = count_distinct_words(base, texts)
+    missing = sorted(set("".join(words)) - old.keys()) if falls_back else []
     known = old | {character: base.id_count + n for n, character in enumerate(missing)}
-    model = spec["model"] | {"vocab": known, "dropout": None}
-    reader = Vocabulary.of(spec | {"model": model, "post_processor": None}).tokenizer
-    reader.encode_special_tokens = True
-    unmergeable = [token["content"] for token in spec["added_tokens"]] + ([] if is_byte_level else _BYTE_TOKENS)
-    symbols, weights = _words(reader, chunks, [known[token] for token in unmergeable])
+    symbols, weights = _encode_words(spec, known, words)
+    del words
+    symbols[np.isin(symbols, [token["id"] for token in spec["added_tokens"] if token["special"]])] = BREAK
     first_new = base.id_count + len(missing)
     is_missing = symbols >= base.id_count
     uses = np.bincount(symbols[is_missing] - base.id_count, weights[is_missing], len(missing)).tolist()
@@ -88,7 +83,7 @@ def _new_tokens(base: Vocabulary, old: dict[str, int], least: int, texts: Texts)
 
     def accept(left: int, right: int) -> bool:
         token = spelling[left] + spelling[right]
-        return token not in known and (is_byte_level or _is_one_word(token))
+        return token not in known and (not falls_back or _is_one_word(token))
 
     for number, (left, right, count) in enumerate(learn_merges(symbols, weights, first_new, least, accept), first_new):
         while characters and characters[-1][0] >= count:  # So a character comes before any merge that needs it.
@@ -99,48 +94,21 @@ def _new_tokens(base: Vocabulary, old: dict[str, int], least: int, texts: Texts)
     yield from ((character,) for _, character in reversed(characters))
 
 
-def _count_chunks(tokenizer: Tokenizer, texts: Texts) -> Counter[str]:
-    """The sample, cut before each space that follows a word, so that a repeated word is encoded once."""
-    firsts, others = Counter[str](), Counter[str]()
-    for text in texts():
-        for piece in cut_long_words(text):
-            chunks = _SPACE_AFTER_WORD.split(piece)
-            firsts[chunks[0]] += 1
-            others.update(itertools.islice(chunks, 1, None))
-    once, twice = (tokenizer.encode(text, add_special_tokens=False).ids for text in ("a", "a a"))
-    space = "" if twice == once * 2 else " "  # Some tokenizers start each text with one.
-    firsts.update({space + chunk: count for chunk, count in others.items()})
-    return firsts
-
-
-def _missing_characters(tokenizer: Tokenizer, chunks: Counter[str]) -> list[str]:
-    characters = set("".join(chunks))
-    if tokenizer.normalizer:
-        characters = set("".join(map(tokenizer.normalizer.normalize_str, characters)))
-    return sorted(character for character in characters - {" "} if tokenizer.token_to_id(character) is None)
-
-
-def _words(reader: Tokenizer, chunks: Counter[str], unmergeable: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """The ids of each word that has several, with a break after it; and for each id, how often its word occurs."""
-    texts, counts = list(chunks), np.fromiter(chunks.values(), np.uint32, len(chunks))
-    symbols, weights = [np.array([BREAK], np.int32)], [np.zeros(1, np.uint32)]
-    cuts = cut_points(offsets(np.fromiter(map(len, texts), np.int64, len(texts))), BATCH_CHARACTERS)
-    for batch in map(slice, cuts, cuts[1:]):
-        encodings = reader.encode_batch(texts[batch], add_special_tokens=False)
-        ids, lengths = flatten([encoding.ids for encoding in encodings])
-        words = flatten([encoding.word_ids for encoding in encodings])[0] + np.repeat(
-            offsets(lengths)[:-1] << 20, lengths
-        )
-        is_last = np.diff(words, append=-1) != 0
-        kept = ~(is_last & np.roll(is_last, 1))
-        ends = np.flatnonzero(is_last[kept]) + 1
-        symbols.append(np.insert(np.where(np.isin(ids, unmergeable), BREAK, ids.astype(np.int32))[kept], ends, BREAK))
-        weights.append(np.insert(np.repeat(counts[batch], lengths)[kept], ends, 0))
-    return np.concatenate(symbols), np.concatenate(weights)
-
-
-def _is_byte_level(spec: Spec) -> bool:
-    return any(step["type"] == "ByteLevel" for step in steps(spec["pre_tokenizer"]))
+def _encode_words(spec: Spec, vocab: dict[str, int], words: Counter[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The ids of each word that has several, between breaks; and for each id, how often its word occurs."""
+    # The words are normalized already, and hold no added token.
+    plain: Spec = spec | {"normalizer": None, "added_tokens": [], "post_processor": None}
+    splitting = [step | {"add_prefix_space": False} for step in steps(spec["pre_tokenizer"])]
+    plain["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": splitting} if is_byte_level(spec) else None
+    plain["model"] = spec["model"] | {"vocab": vocab}
+    found = [np.zeros(0, np.uint32)]
+    encoder = Encoder(orjson.dumps(plain), choose_engine(plain, False)[0], False)
+    lengths = encoder.encode_in_steps(list(words), found.append)
+    several = lengths > 1
+    ids = np.concatenate(found).view(np.int32)[np.repeat(several, lengths)]
+    counts = np.repeat(np.fromiter(words.values(), np.uint32, len(words))[several], lengths[several])
+    bounds = offsets(lengths[several])
+    return np.insert(ids, bounds, BREAK), np.insert(counts, bounds, 0)
 
 
 def _is_one_word(token: str) -> bool:

@@ -125,7 +125,11 @@ def _open_model(path: Path, settings: dict[str, Any]) -> Vocabulary:
     if ".model" in path.suffixes[-2:] and path.suffix != ".json":  # Mistral's end in a version, as in .model.v3.
         from tokenize_pipeline.tokenizer.sentencepiece_model import convert_sentencepiece
 
-        return Vocabulary(*convert_sentencepiece(path), attachments={SENTENCEPIECE_MODEL: path.read_bytes()})
+        converted, roles = convert_sentencepiece(path)
+        # Reading JSON rounds Unigram's scores once, which must not look like another vocabulary later.
+        return Vocabulary(
+            Tokenizer.from_str(converted.to_str()), roles, {}, [], {SENTENCEPIECE_MODEL: path.read_bytes()}
+        )
     if path.name == "encoder.json" or path.name.endswith("vocab.json"):
         return Vocabulary(_byte_level_bpe(path), {})
     text = path.read_text(encoding="utf-8-sig")

@@ -61,7 +61,7 @@ def _hide_special_pieces(spec: Spec) -> Spec:
 
 def in_batches(texts: list[str], encode: Callable[[list[str]], list[list[int]]]) -> Encoded:
     cuts = cut_points(offsets(np.fromiter(map(len, texts), np.int64, len(texts))), BATCH_CHARACTERS)
-    found = [flatten(encode(texts[start:end])) for start, end in itertools.pairwise(cuts)] or [flatten([])]
+    found = [_flatten(encode(texts[start:end])) for start, end in itertools.pairwise(cuts)] or [_flatten([])]
     return np.concatenate([ids for ids, _ in found]), np.concatenate([lengths for _, lengths in found])
 
 
@@ -69,9 +69,9 @@ def encode_words(reference: Tokenizer, words: list[str]) -> Encoded:
     """As `Reference.encode`, and quicker for very short ones."""
     groups = [words[start : start + 256] for start in range(0, len(words), 256)]
     found = _call(reference.encode_batch, groups, True)
-    owners, counts = flatten([group.word_ids for group in found])
+    owners, counts = _flatten([group.word_ids for group in found])
     lengths = np.bincount(owners + np.repeat(np.arange(0, len(words), 256), counts), minlength=len(words))
-    return flatten([group.ids for group in found])[0], lengths
+    return _flatten([group.ids for group in found])[0], lengths
 
 
 def put_back(encoded: Encoded, positions: list[int], more: Encoded) -> Encoded:
@@ -89,6 +89,6 @@ def _call(encode: Callable[..., list[Encoding]], inputs: object, is_pretokenized
         raise PipelineError(f"The tokenizer cannot encode a text: {error}. Give it an unknown token.") from None
 
 
-def flatten(lists: list[list[int]]) -> Encoded:
+def _flatten(lists: list[list[int]]) -> Encoded:
     lengths = np.fromiter(map(len, lists), np.int64, len(lists))
     return np.fromiter(itertools.chain.from_iterable(lists), np.uint32, int(lengths.sum())), lengths

@@ -107,6 +107,10 @@ def steps(component: Spec | None) -> list[Spec]:
     return [step for item in inner for step in steps(item)]
 
 
+def is_byte_level(spec: Spec) -> bool:
+    return any(step["type"] == "ByteLevel" for step in steps(spec["pre_tokenizer"]))
+
+
 def identity(spec: Spec) -> str:
     """A hash of all that decides the ids of a text, and of nothing else."""
     splitting = [{**step, "trim_offsets": None} for step in steps(spec["pre_tokenizer"])]

@@ -14,9 +14,13 @@ from transformers import AutoTokenizer
 
 from tokenize_pipeline import PipelineError, RunFailed, status
 from tokenize_pipeline.commands.report.sections import measure_languages
+from tokenize_pipeline.tokenizer.byte_alphabet import to_token
 from tokenize_pipeline.tokenizer.merging import BREAK, learn_merges
 from tokenize_pipeline.tokenizer.sentencepiece_model import convert_sentencepiece
+from tokenize_pipeline.tokenizer.vocabulary import Vocabulary
+from tokenize_pipeline.tokenizer.word_counts import count_distinct_words
 from tokenize_pipeline_tests.lab import ALL_TEXTS, SAMPLE, prose
+from tokenize_pipeline_tests.tokenizer.test_engines import FORMS
 from tokenize_pipeline_tests.tokenizer.test_loading import hub_folder
 from tokenize_pipeline_tests.tokenizer.test_rank_files import open_tiktoken
 
@@ -103,6 +107,16 @@ def test_old_ids_stay_and_each_new_token_is_reachable_and_listed(lab, llama_mode
         assert (reloaded.eos_token, reloaded.eos_token_id) == ("<|im_end|>", 2)
 
 
+@pytest.mark.parametrize("form", ["gpt2", "digits", "CL100K", "O200K", "deepseek", "NFD"])
+def test_words_are_counted_as_the_tokenizer_splits_them(tiny_tokenizer, form):
+    vocabulary = Vocabulary.of(json.loads(tiny_tokenizer.read_text()) | FORMS[form])
+    texts, tokenizer = [*TEXTS, *ALL_TEXTS, "if x:\n    y  = 'it's' 12345.\n\n  end"] * 2, vocabulary.tokenizer
+    normalized = map(tokenizer.normalizer.normalize_str if tokenizer.normalizer else str, texts)
+    expected = Counter(word for text in normalized for word, _ in tokenizer.pre_tokenizer.pre_tokenize_str(text))
+    found = count_distinct_words(vocabulary, lambda: iter(texts))
+    assert {to_token(word.encode()): count for word, count in found.items()} == expected
+
+
 def test_tokens_that_were_added_after_the_vocabulary_keep_their_ids(lab):
     old = Tokenizer.from_file(str(lab.root / "tok/tokenizer.json"))
     old.add_tokens([AddedToken("<|end|>", special=True), AddedToken("  ", normalized=False), "τσάι"])
@@ -112,6 +126,8 @@ def test_tokens_that_were_added_after_the_vocabulary_keep_their_ids(lab):
     assert list(map(new.token_to_id, ["<|end|>", "  ", "τσάι", "<|new|>"])) == [900, 901, 902, 903]
     assert lab.documents() == [[*row, 900] for row in bare(new, TEXTS)]
     assert (lab.manifest()["engine"], new.get_vocab_size()) == ("fastokens", 1024)
+    learned = [new.decode([number]) for number in range(904, 1024)]
+    assert " πλοίο" in learned and not [text for text in learned if "τσά" in text]
 
 
 def test_a_sample_that_is_too_small_says_so(lab):

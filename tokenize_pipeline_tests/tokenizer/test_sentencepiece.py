@@ -82,7 +82,7 @@ def test_shards_have_its_ids_and_the_run_says_where_tokenizer_json_differs(lab):
     assert "ｶﾞ" in notes[0] and "<0x41>" in notes[0]
     assert (lab.current() / "tokenizer/sentencepiece.model").read_bytes() == model
     shutil.copytree(lab.current() / "tokenizer", lab.root / "published")
-    build(lab, "published", texts)
+    assert build(lab, "published", texts).work["files_tokenized"] == 0
     assert lab.documents() == expected
 
 
