@@ -11,6 +11,7 @@ from benchmarks.own_costs import cost
 from benchmarks.timing import HERE, clear, ours, race
 
 GPT2, T5, BERT = "openai-community/gpt2", "google-t5/t5-small", "google-bert/bert-base-multilingual-cased"
+XLM_R = "FacebookAI/xlm-roberta-base"
 _BYTES = 60_000_000
 
 
@@ -21,18 +22,22 @@ def _documents(inputs: Inputs) -> Iterator[tuple[str, str, list[str]]]:
     texts = inputs.mixed_texts()
     prose = "\n".join(text for found in texts.values() for text in found).encode()[:_BYTES].decode(errors="ignore")
     # With a character above U+FFFF, Python takes four bytes for each.
-    yield "60 MB of prose with an emoji", prose + "😀", usual
+    yield "60 MB of prose with an emoji", prose + "😀", [*usual, "XLM-R"]
     chinese = "".join(character for character in "".join(texts.get("zh", ["中文。"])) if character >= "\u3001")
     yield (
         "20 MB of Chinese with one U+F900",
         (chinese * (7_000_000 // len(chinese) + 1))[:6_666_666] + "\uf900",
         ["Pythia"],
     )
-    yield "stretches just under the limit", ("." * 990_000 + " a ") * 5, ["T5", "BERT"]
+    yield (
+        "40 million characters of prose, then dots just under the limit",
+        prose[:40_000_000] + (" a " + "." * 990_000) * 3,
+        ["BERT"],
+    )
 
 
 def long_documents(inputs: Inputs) -> Iterator[str]:
-    tokenizers = {"GPT-2": GPT2, "T5": T5, "BERT": BERT, "Pythia": "EleutherAI/pythia-70m"}
+    tokenizers = {"GPT-2": GPT2, "T5": T5, "BERT": BERT, "Pythia": "EleutherAI/pythia-70m", "XLM-R": XLM_R}
     settings = {name: {"load": str(hub_tokenizer(hub_id))} for name, hub_id in tokenizers.items()}
     settings |= {"Llama 2 style": {"load": str(HERE.parent / "data/llama_style.model")}, "trained": {}}
     folder = inputs.work / "whole"

@@ -18,7 +18,7 @@ from tokenize_pipeline.tokenizer.fast_form import fast_form
 from tokenize_pipeline.tokenizer.pieces import LONGEST_SEARCH, Encoded, encode_pieces
 from tokenize_pipeline.tokenizer.reference import BATCH_CHARACTERS, Reference, Unsupported
 from tokenize_pipeline.tokenizer.vocabulary import Spec
-from tokenize_pipeline.tokenizer.word_engine import WordEngine, check_by_word
+from tokenize_pipeline.tokenizer.word_engine import LONGEST_UNCUT, WordEngine, check_by_word
 
 # The reference is a hundred times slower than fastokens, so this share of the text costs a few percent of the time.
 CHECKED_SHARE = 1 / 2000
@@ -27,7 +27,7 @@ _LONGEST_CHECK = 10_000
 # So that an engine's buffers for a book stay small, and its threads can share it.
 LONG_PIECE_CHARACTERS = 1 << 15
 # No engine refuses a text of up to this many bytes.
-ALWAYS_ENCODED_BYTES = Reference.longest_uncut
+ALWAYS_ENCODED_BYTES = LONGEST_UNCUT
 
 Item = TypeVar("Item")
 Take = Callable[[np.ndarray], object]

@@ -39,9 +39,11 @@ class Reference:
 
 def open_reference(text: str | bytes, parse_special_tokens: bool) -> Tokenizer:
     """With truncation, padding and dropout off."""
-    tokenizer = Tokenizer.from_str(text) if isinstance(text, str) else Tokenizer.from_buffer(text)
-    if type(tokenizer.model).__name__ == "Unigram" and not parse_special_tokens:
-        tokenizer = Tokenizer.from_buffer(orjson.dumps(_hide_special_pieces(orjson.loads(text))))
+    content = text.encode() if isinstance(text, str) else text
+    # A large Unigram model takes 300 MB, so it is opened only once. It is the model with an `unk_id`.
+    if b'"unk_id"' in content and not parse_special_tokens:
+        content = orjson.dumps(_hide_special_pieces(orjson.loads(content)))
+    tokenizer = Tokenizer.from_buffer(content)
     tokenizer.no_truncation()
     tokenizer.no_padding()
     if getattr(tokenizer.model, "dropout", None):
@@ -53,7 +55,7 @@ def open_reference(text: str | bytes, parse_special_tokens: bool) -> Tokenizer:
 def _hide_special_pieces(spec: Spec) -> Spec:
     """Unigram would find `</s>` in a text as an ordinary piece, and end the document there. SentencePiece does not."""
     pieces = spec["model"]["vocab"]
-    for token in spec["added_tokens"]:
+    for token in spec["added_tokens"] if isinstance(pieces, list) else ():
         if token["special"] and token["id"] < len(pieces):
             token["content"] = pieces[token["id"]][0] = f"\U0010ffff \0 {token['id']}"
     return spec

@@ -18,6 +18,7 @@ from tokenize_pipeline.tokenizer.vocabulary import Spec, steps
 
 MOST_BYTES = 200_000_000
 _BYTES_PER_WORD = 120
+LONGEST_UNCUT = 500_000  # BERT makes a word of each sign, which is the dearest text for the reference.
 _DROP_WHITESPACE = ("BertPreTokenizer", "Whitespace", "WhitespaceSplit")
 # None of these lets a character change one beyond a space, but Precompiled those in one grapheme with it.
 _LOCAL_NORMALIZERS = ("BertNormalizer", "Lowercase", "NFC", "NFD", "NFKC", "NFKD", "Precompiled", "StripAccents")
@@ -53,6 +54,10 @@ class WordEngine:
         self._joiners = [space for space in " \t\n\r\v\f" if not normalize(space).isspace()]
 
     def encode(self, texts: list[str]) -> Encoded:
+        if (
+            len(texts) == 1 and len(texts[0]) > BATCH_CHARACTERS
+        ):  # It had no cut, and takes less memory without offsets.
+            return self._reference.encode(texts)
         words, known = list(map(bytes.split, map(str.encode, texts))), self._known
         counts = np.fromiter(map(len, words), np.int64, len(words))
         numbers = known.look_up(itertools.chain.from_iterable(words))
@@ -67,7 +72,7 @@ class WordEngine:
         return encoded
 
     def longest_uncut(self, text: str) -> int:
-        return self._reference.longest_uncut
+        return LONGEST_UNCUT
 
 
 class _KnownWords(threading.local):
