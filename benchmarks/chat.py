@@ -15,7 +15,7 @@ from benchmarks.inputs import Inputs
 from benchmarks.timing import Documents, agreement, ours, peer, race
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-LENGTH = 8192  # Above every conversation's, so that neither tool cuts or drops one.
+LENGTH = 16384  # Above every conversation's, so that neither tool cuts or drops one.
 
 
 def write_conversations(folder: Path, inputs: Inputs, megabytes: int) -> Path:

@@ -73,6 +73,8 @@ def run(
             else:
                 if sum(input_bytes(graph.run.listing, name) for name in graph.run.languages) > IN_PROCESS_BYTES:
                     graph.run.workers.warm("tokenize_pipeline.steps.tokenized_documents.worker")
+                    if config.has_chat:  # For the spot check.
+                        graph.run.workers.warm("transformers.tokenization_utils_tokenizers")
                 from tokenize_pipeline.orchestration.execute import materialize
 
                 run_id = materialize(graph)

@@ -144,7 +144,7 @@ def read_fields_summary(place: Location, check: bool = True) -> FieldsSummary | 
 
 
 def read_fields(place: Location, records: np.ndarray, types: dict[str, pa.DataType]) -> Iterator[pa.Table]:
-    """The rows of some records, which are in order, a chunk at a time."""
+    """The rows of some records, which are in order and may repeat, a chunk at a time."""
     summary = read_fields_summary(place, check=False)
     if summary is None:
         raise PipelineError(f"{place} was changed during the run. Run again to rebuild it.")
@@ -153,6 +153,6 @@ def read_fields(place: Location, records: np.ndarray, types: dict[str, pa.DataTy
         options = pa.ipc.IpcReadOptions(use_threads=False)
         stored = pa.ipc.open_stream(place.read(chunk.start, chunk.end), options=options).read_all()
         own, records = np.split(records, [records.searchsorted(chunk.last_record, "right")])
-        if len(own) < len(stored):
+        if len(own) != len(stored) or not np.diff(own).all():
             stored = stored.take(to_arrow(np.from_dlpack(stored[RECORD].chunk(0)).searchsorted(own)))
         yield with_types(stored, types)

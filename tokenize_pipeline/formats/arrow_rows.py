@@ -34,7 +34,8 @@ def row_batch(block: Block) -> pa.RecordBatch:
     lengths = lists_to_arrow(block.piece_lengths.astype(np.int32), block.piece_bounds)
     columns = [ids, lengths]
     if block.trained is not None:
-        labels = np.where(block.trained, block.ids.astype(np.int32), np.int32(IGNORED_LABEL))
+        labels = block.ids.astype(np.int32)
+        np.copyto(labels, IGNORED_LABEL, where=~block.trained)
         columns.append(lists_to_arrow(labels, block.row_bounds))
     return pa.RecordBatch.from_arrays(columns, schema=row_schema(block.ids.dtype, block.trained is not None))
 

@@ -108,7 +108,7 @@ def _blocks(files: IdFiles, sections: Iterator[Columns], written: list[int]) -> 
             _fill(files, own, rows, row_bounds, ids := buffer[: row_bounds[-1]])
             trained = ids < UNTRAINED if job.has_labels else None
             if trained is not None:
-                ids = (ids & (UNTRAINED - 1)).astype(job.id_type, copy=False)
+                ids = np.bitwise_and(ids, UNTRAINED - 1, out=ids).astype(job.id_type, copy=False)
                 written[2] += int(np.count_nonzero(trained))
             is_one_piece = job.packing.strategy not in ("concat", "best_fit") and "ends_document" in own
             ends = own["ends_document"] if is_one_piece else None

@@ -9,8 +9,13 @@ import pytest
 from transformers import AutoTokenizer
 
 from tokenize_pipeline import PipelineError, TokenDataset
+from tokenize_pipeline.commands.report.page import render_report
+from tokenize_pipeline.commands.report.sections import measure_languages
+from tokenize_pipeline.commands.requests import make_request
 from tokenize_pipeline.commands.show import decode_rows
+from tokenize_pipeline.orchestration.metadata import describe
 from tokenize_pipeline.sharding import job as sizes
+from tokenize_pipeline.steps.graph import open_graph
 from tokenize_pipeline_tests.chat.talk import CHATML, TOOLS, assistant, call, generated, trl_template, user
 from tokenize_pipeline_tests.lab import Lab, prose
 
@@ -225,3 +230,24 @@ def test_show_marks_what_is_trained(lab, format):
     assert [piece.text for piece in row.pieces] == [
         "<|im_start|>user\nQ<|im_end|><|im_start|>assistant\n⟦Ä1<|im_end|>⟧"
     ]
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+def test_filters_and_kept_fields_follow_each_sample(lab, suffix):
+    chats = [[user("Q")], [user("Q"), assistant("A")] * 2, [user("Q"), assistant("B")], [user("Q"), assistant("C")]]
+    file = lab.write(f"chats/a.{suffix}", records := [{"messages": one, "id": n} for n, one in enumerate(chats)])
+    if suffix == "parquet":
+        pq.write_table(pa.Table.from_pylist(records), file)
+    lab.set(sources=[CHATS | {"where": "id != 2", "keep_fields": ["id"]}], chat={"train_on": "each"}).build()
+    assert sorted((row["id"], row["record"]) for row in lab.table()) == [(1, 2), (1, 2), (3, 4)]
+
+
+def test_the_ui_and_the_report_give_the_trained_share_and_the_lengths(lab):
+    lab.write("chats/a.jsonl", [*exchanges(9), {"messages": [user(" ".join(prose(30))), assistant("A")]}])
+    counts = lab.build().languages["en"]
+    with open_graph(lab.config, make_request(lab.config, None, None, None, False, False, False)) as graph:
+        shown = describe(graph.build("packed_shards")["en"], "en", graph.run.project)
+    names = ("conversations", "tokens_per_conversation", "longest_conversation", "too_long", "trained_share")
+    assert [shown[f"en/{name}"] for name in names] == [counts[name] for name in names] and counts["too_long"] == 1
+    page = render_report(measure_languages(lab.config))
+    assert f'"Trained share">{counts["trained_share"]:.1%}<' in page and '"Too long, dropped">1<' in page

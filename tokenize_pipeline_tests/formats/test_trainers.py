@@ -11,6 +11,7 @@ import pytest
 from tokenizers import Tokenizer
 
 from tokenize_pipeline import TokenDataset
+from tokenize_pipeline_tests.chat.talk import assistant, user
 from tokenize_pipeline_tests.formats.printed import GPT2, ODD_FOLDER, blocks, two_languages
 from tokenize_pipeline_tests.lab import ROOT, prose
 
@@ -77,6 +78,19 @@ def test_olmo_core_trains_on_every_token(lab, settings):
     assert len(found["served"]) == len(found["train"]) // 8 * 8
     assert found["trained_tokens"] == sum(len(found["train"][number]) - 1 for number in set(found["served"]))
     assert found["losses"][-1] < found["losses"][0]
+
+
+def test_olmo_core_trains_on_the_replies_of_whole_conversations(lab):
+    lab.write("raw/en/a.jsonl", [{"messages": [user(text), assistant(text[::-1])]} for text in prose(90, words=3)])
+    lab.write("chat.jinja", "{% for m in messages %}{{ m.role }}: {{ m.content }}</s>{% endfor %}")
+    lab.set(sources=[{"path": "raw/{language}", "messages_field": "messages"}], chat={"template": "chat.jinja"})
+    lab.set(packing={"sequence_length": 128}, splits={"validation": 0.2})
+    found = run_script("olmo_training.py", printed_lines(lab, "OLMo-core", "raw"), cwd=lab.root)
+    for split in ("train", "validation"):
+        replies = [item["labels"][item["labels"] >= 0].tolist() for item in TokenDataset(lab.root / ODD_FOLDER, split)]
+        assert Counter(itertools.chain(*found[split])) == Counter(itertools.chain(*replies))
+        assert all(any(str(reply)[1:-1] in str(row) for row in found[split]) for reply in replies)
+    assert found["trained_tokens"] == sum(len(found["train"][number]) for number in set(found["served"])) > 0
 
 
 @pytest.mark.parametrize(
