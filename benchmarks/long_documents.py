@@ -30,8 +30,8 @@ def _documents(inputs: Inputs) -> Iterator[tuple[str, str, list[str]]]:
         ["Pythia"],
     )
     yield (
-        "40 million characters of prose, then dots just under the limit",
-        prose[:40_000_000] + (" a " + "." * 990_000) * 3,
+        "that prose, then dots just under the limit",
+        prose + (" a " + "." * 499_000) * 3,
         ["BERT"],
     )
 

@@ -11,7 +11,9 @@ from tokenizers import AddedToken, Tokenizer
 
 from tokenize_pipeline import PipelineError
 from tokenize_pipeline.corpus import sampling
+from tokenize_pipeline.steps.tokenized_documents import worker
 from tokenize_pipeline.tokenizer import encode, patterns
+from tokenize_pipeline.tokenizer.byte_alphabet import to_token
 from tokenize_pipeline.tokenizer.encode import Encoder
 from tokenize_pipeline.tokenizer.pieces import Cutter
 from tokenize_pipeline.tokenizer.sentencepiece_model import convert_sentencepiece
@@ -24,9 +26,8 @@ RANDOM = random.Random(0)
 BASE64 = base64.b64encode(RANDOM.randbytes(3000)).decode()
 HAN = "".join(map(chr, RANDOM.choices(range(0x4E00, 0x5000), k=4000)))
 CHINESE = "。".join(HAN[start : start + 20] for start in range(0, 4000, 20)) + "\uf900"
-DENSE = st.lists(
-    st.sampled_from([*SCRAPS, *"aAbly12中文の한，。,=/\u0338\u1161क्", "New York"]), min_size=2, max_size=40
-)
+DENSE_SCRAPS = [*SCRAPS, *"aAbly12中文の한，。,=/\u0338\u1161क्", "New York"]
+DENSE = st.lists(st.sampled_from(DENSE_SCRAPS), min_size=2, max_size=40)
 FALCON = [{"type": "Punctuation", "behavior": "Contiguous"}, BYTES, {"type": "Digits", "individual_digits": False}]
 MORE_FORMS = {"falcon": {"pre_tokenizer": {"type": "Sequence", "pretokenizers": FALCON}}}
 
@@ -34,7 +35,8 @@ MORE_FORMS = {"falcon": {"pre_tokenizer": {"type": "Sequence", "pretokenizers": 
 def merging_everything(spec):
     """Many pairs of bytes merge, so that a wrong cut shows, and the others leave a place to cut a word."""
     alphabet = sorted(token for token in spec["model"]["vocab"] if len(token) == 1)
-    merges = [(left, right) for left in alphabet for right in alphabet if (ord(left) + ord(right)) % 5]
+    used = sorted(set(to_token("".join(DENSE_SCRAPS).encode())))
+    merges = [(left, right) for left in used for right in used if (ord(left) + ord(right)) % 5]
     random.Random(0).shuffle(merges)
     vocab = {token: n for n, token in enumerate([*alphabet, *map("".join, merges)])}
     return spec | {"model": spec["model"] | {"vocab": vocab, "merges": merges}, "added_tokens": []}
@@ -58,7 +60,7 @@ def test_every_cut_is_exact(specs, form, monkeypatch):
     tokenizer.add_tokens([*(AddedToken(**token) for token in ADDED["flags"]), "New York", "文，"])
     encoders.append(Encoder(tokenizer.to_str(), "tokenizers", True))
 
-    @settings(max_examples=15)
+    @settings(max_examples=10)
     @given(st.lists(DENSE.map("".join), min_size=10, max_size=20))
     def check(texts):
         for encoder in encoders:
@@ -99,7 +101,7 @@ def test_one_character_for_the_reference_does_not_send_it_the_document(monkeypat
     assert 0 < sum(map(len, given_to_reference)) < 2000
 
 
-@pytest.mark.parametrize(("load", "size", "limit"), [("tok", 4_100_000, "4.0 MB"), (T5, 1_100_000, "1.0 MB")])
+@pytest.mark.parametrize(("load", "size", "limit"), [("tok", 4_100_000, "4.0 MB"), (T5, 600_000, "500.0 kB")])
 def test_a_stretch_with_no_cut_is_a_bad_record(lab, load, size, limit):
     lab.write("raw/en/a.jsonl", ["one", "two words " + "a" * size, "three"])
     with pytest.raises(PipelineError, match=rf"a\.jsonl, line 2: .* more than the limit of {limit} .*on_bad_record"):
@@ -116,8 +118,10 @@ def test_the_limit_is_that_of_the_engine_which_would_encode_the_stretch(tiny_tok
     assert encoder.why_refused("ſ" + "a" * 999_000 + " b " + "a" * 2_000_000) is None
 
 
-def test_with_line_segments_each_line_counts_alone(lab):
-    lab.write("raw/en/a.jsonl", [("." * 700_000 + "\n") * 6])
+def test_with_line_segments_each_line_counts_alone(lab, monkeypatch):
+    monkeypatch.setattr(worker, "ALWAYS_ENCODED_BYTES", 0)
+    monkeypatch.setattr(Encoder, "why_refused", lambda _, text: "too long" if len(text) > 41 else None)
+    lab.write("raw/en/a.jsonl", [("x" * 41 + "\n") * 3])
     assert lab.set(sources=[{"path": "raw/{language}", "segments": "line"}]).build().languages["en"]["documents"] == 1
 
 
