@@ -27,9 +27,11 @@ from tokenize_pipeline.store.manifests import read_manifest, update_manifest
 _KEY = "[0-9a-f]{32}"
 _BY_KEY = re.compile(rf"(?P<key>{_KEY})\.(json|arrow|hashes)|\.{_KEY}\.tmp")
 _OURS = {
-    **dict.fromkeys(("parts", "fields", "masks"), re.compile(rf"[0-9a-f]{{2}}/(?:(?P<key>{_KEY})|\.{_KEY}\.tmp)")),
+    **dict.fromkeys(
+        ("parts", "fields", "masks", "words"), re.compile(rf"[0-9a-f]{{2}}/(?:(?P<key>{_KEY})|\.{_KEY}\.tmp)")
+    ),
     "scratch": re.compile(rf"{_KEY}/(?P<key>).+"),
-    **dict.fromkeys(("documents", "lists", "samples", "held_out"), _BY_KEY),
+    **dict.fromkeys(("documents", "lists", "samples", "held_out", "matches"), _BY_KEY),
 }
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
 from tokenize_pipeline.config.chat import Chat
+from tokenize_pipeline.config.decontaminate import Decontaminate
 from tokenize_pipeline.config.sources import Source
 from tokenize_pipeline.config.tokenizer import Sample, Tokenizer
 from tokenize_pipeline.config.types import AsList, Count, Name, Positive, Section, Seed, ShardSize, Text
@@ -111,6 +112,7 @@ class Config(Section):
     languages: Annotated[tuple[Name, ...], Field(min_length=1), AsSet, AsList] | None = None
     on_bad_record: Literal["fail", "skip"] = "fail"
     splits: dict[Name, Annotated[float, Field(gt=0, lt=1)]] = Field(default_factory=dict)
+    decontaminate: Decontaminate | None = None
     sample: Sample = Field(default_factory=Sample)
     tokenizer: Tokenizer = Field(default_factory=Tokenizer)
     chat: Chat = Field(default_factory=Chat)

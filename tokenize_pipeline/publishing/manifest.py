@@ -13,6 +13,7 @@ from tokenize_pipeline.store.tokenizer_folders import KeptTokenizer, TokenizerFa
 MANIFEST = "manifest.json"
 SOURCES = "sources.json"
 REJECTED = "rejected.jsonl"
+CONTAMINATION = "contamination.parquet"
 DOCUMENTS = "documents.parquet"
 PIECES = "pieces.parquet"
 
@@ -113,6 +114,7 @@ class Keys:
     tokenized_documents: str
     held_out_copies: str = ""  # A digest of the texts that were left out of training for being held out.
     layout: str = ""  # Of the settings that shape a batch.
+    matches: str = ""  # A digest of the runs of words that its training files share with held-out text.
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from tokenize_pipeline.store.parts import LABELLED_TYPE
 # A group or bucket costs at most about this much. A token costs one, and a document as much as its columns take.
 BUCKET_COST = 1 << 23
 DOCUMENT_COST = 32
-# The masks that every packing heeds: a document must have the first, and must not have the second.
+# The masks that every packing heeds: a document must have the first, and a training document not the second.
 WHERE, CONTAMINATED = "where", "contaminated"
 
 

@@ -48,7 +48,7 @@ def screen(job: Job, group: Group) -> tuple[Columns, Dropped]:
     if job.held_out:
         is_copy = (columns["split"] == 0) & contains(job.held_out, columns["hash"][:, None])
         columns = dropped.drop(columns, is_copy, "held_out_copies")
-    columns = dropped.drop(columns, columns.pop(CONTAMINATED), "contaminated")
+    columns = dropped.drop(columns, columns.pop(CONTAMINATED) & (columns["split"] == 0), "contaminated")
     return _fit_conversations(job, columns, dropped) if job.has_labels else columns, dropped
 
 

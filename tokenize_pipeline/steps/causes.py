@@ -17,6 +17,7 @@ class Reason(StrEnum):
     NOT_CACHED = "it is not in the cache"
     FILES_CHANGED = "the files changed"
     HELD_OUT_CHANGED = "the held-out text changed"
+    NOT_SEARCHED = "it is to be searched for the held-out text, and packed again only if its matches change"
     TOKENIZER_MAY_CHANGE = "the tokenizer may change"
     TOKENIZER_CHANGED = "the tokenizer changed"
     TOKENIZER_FILES_CHANGED = "the tokenizer's files changed"

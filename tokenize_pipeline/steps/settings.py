@@ -54,7 +54,8 @@ def settings_by_step(config: Config) -> Settings:
 
 def selection_settings(config: Config) -> dict[str, Any]:
     """Those of `packed_shards` that enter a version's key only through their effect on its own files."""
-    return {
+    search = {"decontaminate": config.decontaminate.model_dump(mode="json")} if config.decontaminate else {}
+    return search | {
         f"sources[{number}].{name}": value
         for number, source in enumerate(config.sources)
         for name, value in source.model_dump(mode="json", include=set(FILTER_SETTINGS)).items()

@@ -13,6 +13,7 @@ STAGE_VERSIONS = {
     "trained_tokenizer": 1,
     "part": 1,
     "fields": 1,
+    "decontaminate": 1,
     "chat": 1,
     "tokenized_documents": 1,
     "packed_shards": 1,

@@ -1,8 +1,8 @@
 """Making sure that parts' fields, and the masks of conditions on them, are in the cache."""
 
 import functools
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 from tokenize_pipeline.compute.batching import batches
 from tokenize_pipeline.corpus.documents import PartReader
@@ -10,7 +10,7 @@ from tokenize_pipeline.corpus.files import Part
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.filters.conditions import Condition, evaluate
 from tokenize_pipeline.filters.field_files import FieldsSummary, read_fields, read_fields_summary, write_fields
-from tokenize_pipeline.filters.masks import is_whole_mask, write_mask
+from tokenize_pipeline.filters.masks import write_mask
 from tokenize_pipeline.quantities import first_few
 from tokenize_pipeline.steps.project import cached_path
 from tokenize_pipeline.steps.run import Run
@@ -19,6 +19,9 @@ from tokenize_pipeline.steps.tokenized_documents.documents import PlannedPart
 from tokenize_pipeline.steps.tokenized_documents.parts import read_repairing
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.parts import document_chunks, read_checked
+from tokenize_pipeline.store.sealed import is_whole
+
+Task = TypeVar("Task")
 
 
 class CachedFields(NamedTuple):
@@ -64,14 +67,21 @@ def where_masks(run: Run, parts: Sequence[PlannedPart], condition: str) -> list[
         )
         for one, cached, path in zip(parts, fields, paths, strict=True)
     }
+    make_masks(run, parts, _mask, lambda one: tasks[one.key])
+    return paths
+
+
+def make_masks(
+    run: Run, parts: Sequence[PlannedPart], write: Callable[[Task], bool | None], task_of: Callable[[PlannedPart], Task]
+) -> None:
+    """`write` gives None for a damaged part, which is then rebuilt."""
 
     def make(some: list[PlannedPart]) -> list[bool | None]:
-        grouped = ([tasks[one.key] for one in batch] for batch in batches(some, lambda one: one.part.weight // 16))
-        found = run.workers.all(_masks, grouped, sum(one.part.weight for one in some) / 16)
+        tasks = ((write, list(map(task_of, batch))) for batch in batches(some, lambda one: one.part.weight // 16))
+        found = run.workers.all(_write_each, tasks, sum(one.part.weight for one in some) / 16)
         return [done for batch in found for done in batch]
 
     read_repairing(run, list(parts), make)
-    return paths
 
 
 def _fields(task: tuple[Part, Location]) -> FieldsSummary:
@@ -85,13 +95,12 @@ def _fields(task: tuple[Part, Location]) -> FieldsSummary:
     return summary
 
 
-def _masks(tasks: list[_MaskTask]) -> list[bool | None]:
-    return list(map(_mask, tasks))
+def _write_each(tasks: tuple[Callable[[Task], bool | None], list[Task]]) -> list[bool | None]:
+    return list(map(*tasks))
 
 
 def _mask(task: _MaskTask) -> bool | None:
-    """None if the part is damaged."""
-    if is_whole_mask(task.target):
+    if is_whole(task.target):
         return True
     summary, fields = read_checked(task.part, check_ids=False), read_fields_summary(task.fields, check=False)
     if summary is None or fields is None:

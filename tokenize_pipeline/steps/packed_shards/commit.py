@@ -12,6 +12,7 @@ from tokenize_pipeline.publishing.guards import config_name, other_config
 from tokenize_pipeline.publishing.snapshots import Member, Snapshot
 from tokenize_pipeline.quantities import first_few
 from tokenize_pipeline.steps.causes import Reason, describe
+from tokenize_pipeline.steps.masks.matches import may_be_contaminated
 from tokenize_pipeline.steps.outcomes import Outcomes, by_language
 from tokenize_pipeline.steps.packed_shards.version import Version
 from tokenize_pipeline.steps.project import PartList
@@ -140,6 +141,8 @@ def _obstacle(run: Run, moving: dict[str, Documents], members: dict[str, Member]
     if not held_out or (not has_new and moving.keys().isdisjoint(unsearched)):
         return None
     leaking = [name for name in unsearched if _may_leak(run, name, members[name], held_out)]
+    search = next(iter(moving.values())).raw.search
+    leaking += [n for n in unsearched if n not in leaking and may_be_contaminated(run, search, n, members[n])]
     return f"the held-out text changed, and {first_few(leaking)} must be built without it" if leaking else None
 
 

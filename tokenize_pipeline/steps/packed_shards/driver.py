@@ -68,11 +68,15 @@ def _write(run: Run, version: Version, staging: Location, advance: Callable[[flo
     writer.write(SOURCES, dump_manifest(SourceDigests(used.raw.digests)))
     if used.counts.rejected:
         writer.files[REJECTED] = _write_rejected(run, list(inputs.values()), staging / REJECTED)
+    if used.raw.search:
+        from tokenize_pipeline.steps.packed_shards.contamination import write_contamination
+
+        writer.files |= write_contamination(run, list(inputs.values()), staging)
     return VersionManifest(
         language=used.raw.language,
         version=version_name(version.key),
         key=version.key,
-        keys=Keys(used.raw.key, info.key, used.key, version.copies, layout),
+        keys=Keys(used.raw.key, info.key, used.key, version.copies, layout, version.matches),
         engine=used.encoder.engine,
         formats=list(config.output.formats),
         id_type=id_type(info.largest_id).name,
@@ -119,6 +123,8 @@ class _BatchPacker:
         context = hash_value([self._version.copies, [one.key for one in self.batches] if deduplicates else None])
         if filters := filters_of(run.config, [parts[0].part.file for _, parts in [*self._earlier, *inputs]]):
             context = hash_value([context, filters])
+        if self._version.matches and run.config.decontaminate:
+            context = hash_value([context, self._version.matches, run.config.decontaminate.action])
         names = [file.name for file, _ in inputs] if len(self._version.batches) > 1 else []
         old_number, old = self._find(key)
         with run.project.scratch() as scratch:

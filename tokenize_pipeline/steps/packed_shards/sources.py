@@ -9,7 +9,7 @@ from tokenize_pipeline.config import Config
 from tokenize_pipeline.corpus.splits import split_names
 from tokenize_pipeline.publishing.manifest import Frame
 from tokenize_pipeline.sharding import job as sizes
-from tokenize_pipeline.sharding.job import WHERE, Catalog, InputFile, InputPart, Job
+from tokenize_pipeline.sharding.job import CONTAMINATED, WHERE, Catalog, InputFile, InputPart, Job
 from tokenize_pipeline.sharding.selection import Selection, select
 from tokenize_pipeline.sharding.survey import Survey, make_groups, survey_parts
 from tokenize_pipeline.steps.masks.kept_fields import kept_fields
@@ -101,6 +101,12 @@ def make_catalog(run: Run, inputs: Inputs, types: bytes | None = None) -> Catalo
         chosen = [n for n, own in enumerate(wheres) if own == where]
         for n, path in zip(chosen, where_masks(run, [every[n] for n in chosen], where), strict=True):
             masks[n][WHERE] = path
+    for search in {one.search.key: one.search for one in every if one.search}.values():
+        from tokenize_pipeline.steps.masks.decontaminate import contamination_masks
+
+        chosen = [n for n, one in enumerate(every) if one.search and one.search.key == search.key]
+        for n, path in zip(chosen, contamination_masks(run, search, [every[n] for n in chosen]) or (), strict=False):
+            masks[n][CONTAMINATED] = path
     kept, own_types = kept_fields(run, every)
     paths = [run.project.part_path(one.key) for one in every]
     return Catalog([file for file, _ in inputs], list(map(InputPart, paths, numbers, masks, kept)), types or own_types)

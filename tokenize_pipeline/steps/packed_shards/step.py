@@ -9,6 +9,7 @@ from tokenize_pipeline.names import PACKED_SHARDS
 from tokenize_pipeline.publishing.manifest import MANIFEST
 from tokenize_pipeline.publishing.versions import version_name
 from tokenize_pipeline.steps.causes import Causes, FileChange, Reason
+from tokenize_pipeline.steps.masks.matches import known_matches
 from tokenize_pipeline.steps.outcomes import Outcome, Outcomes, for_each
 from tokenize_pipeline.steps.packed_shards.commit import commit, held_out_sets, prepare_output
 from tokenize_pipeline.steps.packed_shards.version import Version, plan_batches, used_documents, version_key
@@ -27,21 +28,29 @@ def plan(run: Run, languages: list[str], documents: Outcomes[Documents]) -> Outc
     def plan_language(language: str) -> Outcome[Version]:
         run.published.versions(language).current()  # Refuses a `current` that is someone else's.
         found = documents[language].value
-        if found and (copies := _known_copies(run, found, held_out)) is not None:
-            return _plan(run, found, held_out, copies)
+        matches = known_matches(run, found.raw) if found else None
+        if found and matches is not None and (copies := _known_copies(run, found, held_out)) is not None:
+            return _plan(run, found, held_out, copies, matches)
         changes = found.changes if found else documents[language].causes
-        return Outcome(None, (*changes, *run.setting_changes(language, PACKED_SHARDS)) or (Reason.HELD_OUT_CHANGED,))
+        changes += run.setting_changes(language, PACKED_SHARDS)
+        if found and matches is None and Reason.FIRST_BUILD not in changes:
+            changes += (Reason.NOT_SEARCHED,)
+        return Outcome(None, changes or (Reason.HELD_OUT_CHANGED,))
 
     return for_each(languages, plan_language)
 
 
 def build(run: Run, planned: Outcomes[Version], documents: Outcomes[Documents]) -> Outcomes[Version]:
     def settle(language: str) -> Outcome[Version]:
-        """A damaged part kept the plan from finding the held-out copies."""
+        """The search for held-out words is still to do, or a damaged part kept the plan from finding the copies."""
+        from tokenize_pipeline.steps.masks.decontaminate import ensure_matches
         from tokenize_pipeline.steps.packed_shards.copies import find_copies_repairing
 
         found, held_out = documents[language].known, held_out_sets(run, {n: documents[n].known for n in planned})
-        return _plan(run, found, held_out, find_copies_repairing(run, found.parts, held_out))
+        matches = ensure_matches(run, found.raw.search).digest if found.raw.search else ""
+        copies = _known_copies(run, found, held_out)
+        copies = find_copies_repairing(run, found.parts, held_out) if copies is None else copies
+        return _plan(run, found, held_out, copies, matches)
 
     outcomes = planned | for_each([language for language, outcome in planned.items() if not outcome.value], settle)
     prepare_output(run, {language: documents[language].known.tokenizer for language in planned})
@@ -71,13 +80,13 @@ def _known_copies(run: Run, documents: Documents, held_out: frozenset[str]) -> s
     return find_copies(run, documents.part_list, held_out)
 
 
-def _plan(run: Run, documents: Documents, held_out: frozenset[str], copies: str) -> Outcome[Version]:
+def _plan(run: Run, documents: Documents, held_out: frozenset[str], copies: str, matches: str) -> Outcome[Version]:
     language, used = documents.raw.language, used_documents(run, documents)
     batches = plan_batches(run, used)
-    key = version_key(run, used, batches, copies)
+    key = version_key(run, used, batches, copies, matches)
     versions, name = run.published.versions(language), version_name(key)
     manifest = None if run.force else versions.whole_manifest(name)
-    version = Version(key, documents, used, batches, held_out, copies, manifest)
+    version = Version(key, documents, used, batches, held_out, copies, matches, manifest)
     member = run.published.snapshot.languages.get(language)
     if run.force:
         return Outcome(version, (Reason.FORCED,))
@@ -96,7 +105,7 @@ def _changes(run: Run, version: Version) -> Causes:
     changes = documents.changes + run.setting_changes(documents.raw.language, PACKED_SHARDS)
     if changes or published is None:
         return changes or (Reason.OUTDATED,)
-    if published.keys.held_out_copies != version.copies:
+    if (published.keys.held_out_copies, published.keys.matches) != (version.copies, version.matches):
         return (Reason.HELD_OUT_CHANGED,)
     is_same_tokenizer = published.keys.trained_tokenizer == documents.tokenizer.info.key
     return (Reason.OUTDATED,) if is_same_tokenizer else (Reason.TOKENIZER_FILES_CHANGED,)

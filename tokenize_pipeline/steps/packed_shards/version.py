@@ -28,16 +28,19 @@ class Version:
     batches: list[list[str]]  # The names of each one's files.
     held_out: frozenset[str]  # The sets of texts that must stay out of its training split.
     copies: str  # A digest of those among them that its training files hold.
+    matches: str  # A digest of the runs of words that they share with held-out text.
     manifest: VersionManifest | None  # None until it is built.
     is_waiting: bool = False  # Built, but not published until other languages are.
 
 
-def version_key(run: Run, used: Documents, batches: list[list[str]], copies: str) -> str:
+def version_key(run: Run, used: Documents, batches: list[list[str]], copies: str, matches: str) -> str:
     settings = _layout_settings(run, used.tokenizer)
     if copies:
         settings["held_out_copies"] = copies
     if filters := filters_of(run.config, used.raw.files):
         settings["filters"] = filters
+    if matches and run.config.decontaminate:
+        settings["matches"] = [matches, run.config.decontaminate.action]
     if len(batches) > 1:
         settings["batches"] = batches
     return make_key(PACKED_SHARDS, documents=used.key, tokenizer=used.tokenizer.info.key, settings=settings)

@@ -15,6 +15,7 @@ from tokenize_pipeline.steps.causes import Causes, Reason, file_changes
 from tokenize_pipeline.steps.outcomes import Outcome, Outcomes, for_each
 from tokenize_pipeline.steps.raw_corpus.digests import digest_files, with_digests
 from tokenize_pipeline.steps.raw_corpus.held_out import ensure_held_out, held_out_files
+from tokenize_pipeline.steps.raw_corpus.search import Against, Search, files_against
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.steps.settings import selection_settings
 from tokenize_pipeline.steps.source_fields import conditions_on
@@ -30,6 +31,7 @@ class RawCorpus:
     names: list[str]  # As the output records the files.
     held_out: dict[str, str]  # For every language of the config that holds text out: the key of those texts' hashes.
     changes: Causes = ()  # Since the published version.
+    search: Search | None = None  # With `decontaminate`.
 
     @functools.cached_property
     def digests(self) -> dict[str, str]:
@@ -51,8 +53,12 @@ def plan(run: Run, languages: list[str]) -> Outcomes[RawCorpus]:
         name: why_refused(name, config, listing, run.published, run.roster, request.allow_shrink) for name in wanted
     }
     holding = held_out_files(listing, config.splits)
+    evaluation = files_against(config, listing)
     needed = [listing.files[name] for name in wanted if not refusals[name]]
-    digests = digest_files(run, {file.slot: file for files in [*needed, *holding.values()] for file in files})
+    digests = digest_files(
+        run, {file.slot: file for files in [*needed, *holding.values(), evaluation] for file in files}
+    )
+    against = config.decontaminate and Against(config.decontaminate, config.splits, with_digests(evaluation, digests))
     held_out = ensure_held_out(run, holding, digests)
     held_out_keys = {language: key for language, key in held_out.items() if isinstance(key, str)}
 
@@ -69,7 +75,8 @@ def plan(run: Run, languages: list[str]) -> Outcomes[RawCorpus]:
                 raise error
         names = _file_names(files)
         raw = RawCorpus(language, raw_key(config, language, files, names), files, names, held_out_keys)
-        raw = dataclasses.replace(raw, changes=_changes(run, raw))
+        search = Search(against.search_key(raw.key), against, language, files) if against else None
+        raw = dataclasses.replace(raw, changes=_changes(run, raw), search=search)
         # It is only a listing, but when it is asked for alone, Dagster learns of changed files from it.
         alone = (raw.changes or (Reason.ASKED_FOR,)) if request.steps == (RAW_CORPUS,) else ()
         return Outcome(raw, (Reason.FORCED,) if run.force else alone)

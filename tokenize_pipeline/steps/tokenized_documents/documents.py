@@ -9,6 +9,7 @@ from tokenize_pipeline.corpus.files import Part
 from tokenize_pipeline.names import TOKENIZED_DOCUMENTS
 from tokenize_pipeline.steps.causes import Causes
 from tokenize_pipeline.steps.project import PartList
+from tokenize_pipeline.steps.raw_corpus.search import Search
 from tokenize_pipeline.steps.raw_corpus.step import RawCorpus
 from tokenize_pipeline.steps.trained_tokenizer.step import ReadyTokenizer
 from tokenize_pipeline.store.counts import ChatCounts, ReadCounts
@@ -43,6 +44,7 @@ class PlannedPart(NamedTuple):
     language: int  # Its position among the file's languages.
     file_number: int
     encoder: EncoderSpec
+    search: Search | None  # That of its language, for held-out words.
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ class Documents:
             for part in file.parts():
                 content = [file.digest, part.start, part.end, position]
                 key = make_key("part", content=content, reader=file.options.key, tokenizer=encoder.key)
-                planned.append(PlannedPart(key, part, position, number, encoder))
+                planned.append(PlannedPart(key, part, position, number, encoder, self.raw.search))
         return planned
 
     @property

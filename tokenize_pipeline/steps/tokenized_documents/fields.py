@@ -1,4 +1,4 @@
-"""The fields and masks that are cached beside a language's parts, as `gc` must know them."""
+"""The fields, masks and matches that are cached beside a language's parts, as `gc` must know them."""
 
 import functools
 
@@ -24,7 +24,12 @@ def fields_list_key(run: Run, documents: Documents) -> str:
     needs = [
         (config.sources[file.source].keep_fields, conditions_on(config, file.source)) for file in documents.raw.files
     ]
-    return make_key("fields", documents=documents.key, needs=needs) if any(map(any, needs)) else ""
+    search = documents.raw.search and documents.raw.search.key
+    return (
+        make_key("fields", documents=documents.key, needs=needs, search=search)
+        if search or any(map(any, needs))
+        else ""
+    )
 
 
 def cached_beside(run: Run, documents: Documents) -> list[str]:
@@ -34,4 +39,6 @@ def cached_beside(run: Run, documents: Documents) -> list[str]:
         conditions = conditions_on(config, source := one.part.file.source)
         if conditions or names_of(source):
             keys += [fields_key(one.part, names_of(source)), *(where_key(one.key, text) for text in conditions)]
+    if search := documents.raw.search:
+        keys += [*search.cached_keys, *(search.mask_key(one.key) for one in documents.parts)]
     return keys
