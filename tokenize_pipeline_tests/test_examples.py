@@ -6,8 +6,10 @@ import runpy
 import shutil
 import subprocess
 import sys
+from collections import Counter
 
 import datasets
+import pyarrow.parquet as pq
 import pytest
 import sentencepiece
 from tokenizers import ByteLevelBPETokenizer
@@ -121,3 +123,16 @@ def test_extend_gpt2_and_start_its_embeddings(project):
     for before, after in ((old.transformer.wte, new.transformer.wte), (old.lm_head, new.lm_head)):
         assert len(after.weight) == 50_407 and after.weight[:50_257].equal(before.weight)
         assert after.weight[new_id].allclose(before.weight[old_ids].mean(dim=0))
+
+
+def test_mixture(project):
+    out = build(project, "mixture") / "mixtures/pretrain/current"
+    documents = pq.read_table(out / "train/documents.parquet").to_pylist()
+    for source, share in {"web": 500, "wiki": 300, "code": 200}.items():
+        lengths = [one["length"] for one in documents if one["source"] == source]
+        assert 0 <= sum(lengths) - share < max(lengths)
+    assert max(Counter((one["file"], one["record"]) for one in documents).values()) == 4
+    pages = {one["url"].removeprefix("https://example.org/") for one in documents if one["url"]}
+    assert pages == {"en/1", "en/3", "en/4", "en/7", "de/1", "de/3"}
+    [match] = pq.read_table(out / "contamination.parquet").to_pylist()
+    assert (match["language"], match["record"]) == ("en", 6)

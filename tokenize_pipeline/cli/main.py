@@ -129,7 +129,7 @@ def status(
     with contextlib.closing(Reporter()) as progress:
         found = command.status(loaded, languages=language, until=until, progress=progress, **options)
     (print_json if as_json else print_status)(found)
-    if any(step["error"] for step in found["languages"].values()):
+    if any(step["error"] for step in [*found["languages"].values(), *found["mixtures"].values()]):
         raise typer.Exit(1)
 
 

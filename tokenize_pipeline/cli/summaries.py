@@ -12,6 +12,9 @@ from tokenize_pipeline.commands.verify import Verdict
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.formats.lines import all_instructions, describe_frame
 from tokenize_pipeline.formats.published import PublishedData
+from tokenize_pipeline.names import MIXED_SHARDS, PACKED_SHARDS
+from tokenize_pipeline.publishing.plans import plan_text
+from tokenize_pipeline.publishing.snapshots import member_name
 from tokenize_pipeline.quantities import counted, first_few, human_bytes
 
 _LEFT_OUT = ("empty", "rejected", "filtered", "duplicates", "held_out_copies", "contaminated", "too_long")
@@ -48,14 +51,19 @@ def print_run(config: Config, result: RunResult) -> None:
     if not measured:
         for path in dict.fromkeys(found["path"] for found in result.languages.values() if "path" in found):
             say(f"It is in {path}")
+    for name, mixture in result.mixtures.items():
+        if not mixture["built"]:  # A build has printed its plan already.
+            say(plan_text(name, mixture["plan"]))
     work = result.work
+    count = sum(mixture["built"] for mixture in result.mixtures.values())
+    mixed = f", {counted(count, 'mixture')} mixed" if count else ""
     if result.dagster_run_id is None:
         say("Nothing changed.")
     elif result.languages:
         say(
             f"In {result.seconds:.1f} s: {counted(work['tokenizers_trained'], 'tokenizer')} trained, "
             f"{counted(work['files_tokenized'], 'file')} tokenized, "
-            f"{counted(work['languages_packed'], 'language')} packed."
+            f"{counted(work['languages_packed'], 'language')} packed{mixed}."
         )
     if result.snapshot:
         say(f"The current snapshot is {result.snapshot}.")
@@ -82,6 +90,7 @@ def print_instructions(config: Config, published: Sequence[PublishedData]) -> No
         published = _print_copy_command(config, published)
     for data in published:
         languages = "all languages" if data.is_whole else first_few([one.name for one in data.languages], 8)
+        languages = f"the mixture {data.mixture}" if data.mixture else languages
         say(f"\n{describe_frame(data)}" if data.is_whole else f"\n{languages}: {describe_frame(data)}")
         if missing := sorted(set(config.output.formats) - set(data.formats)):
             say(f"Some of these languages are not built as {' and '.join(missing)} yet. Run them all for its lines.")
@@ -111,6 +120,9 @@ def _print_copy_command(config: Config, published: Sequence[PublishedData]) -> l
 
 
 def print_status(found: dict[str, Any]) -> None:
+    for name, mixture in found["mixtures"].items():
+        if mixture["plan"]:
+            say(plan_text(name, mixture["plan"], mixture["is_estimate"]) + "\n")
     if found["up_to_date"]:
         say(f"Up to date: {first_few(list(found['languages']), 30)}. A run would build nothing.")
         return
@@ -124,6 +136,9 @@ def print_status(found: dict[str, Any]) -> None:
         for state, languages in states.items()
         for number, (asset, why) in enumerate(state)
     ]
+    for name, mixture in found["mixtures"].items():
+        if why := mixture["error"] or mixture["stale"]:
+            rows.append([member_name(name), "cannot build" if mixture["error"] else MIXED_SHARDS, why])
     print_table(["language", "a run would build", "why"], rows, left=3)
     for change in found["data_set"]:
         say(f"The data set would change. {change}.")
@@ -151,6 +166,13 @@ def print_verdicts(config: Config | None, verdicts: list[Verdict]) -> None:
     if broken and config is None:
         say("Copy those files again. If this is the original, run its config with `--force packed_shards`.")
     elif broken and config:
-        words = ["tokenize-pipeline", "run", str(config.origin.file), "--force", "packed_shards"]
+        steps = sorted({MIXED_SHARDS if "/" in name else PACKED_SHARDS for name in broken})
+        words = [
+            "tokenize-pipeline",
+            "run",
+            str(config.origin.file),
+            *(word for step in steps for word in ("--force", step)),
+        ]
+        broken = [] if MIXED_SHARDS in steps else broken
         words += [word for override in config.origin.overrides for word in ("--set", override)]
         say(f"To rebuild: {shlex.join([*words, *(word for language in broken for word in ('--language', language))])}")

@@ -8,6 +8,7 @@ from pathlib import Path
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.formats import get_format
 from tokenize_pipeline.formats.megatron import BLEND, moved_blend
+from tokenize_pipeline.names import MIXTURES
 from tokenize_pipeline.progress import Progress
 from tokenize_pipeline.publishing.card import update_card
 from tokenize_pipeline.publishing.commit import adopt, commit_snapshot
@@ -35,8 +36,8 @@ def copy_output(source: Location, target: Location, progress: Progress) -> list[
         adopt(copy)
         for manifest in manifests:
             _copy_version(original.folder(manifest.language), manifest, copy)
-        members = {name: dataclasses.replace(one, config=None) for name, one in original.snapshot.languages.items()}
-        update_card(commit_snapshot(target, dataclasses.replace(original.snapshot, languages=members)), progress.note)
+        members = {name: dataclasses.replace(one, config=None) for name, one in original.snapshot.members.items()}
+        update_card(commit_snapshot(target, original.snapshot.with_members(members)), progress.note)
         if (source / BLEND).exists():
             (target / BLEND).write((source / BLEND).read(), durable=True)
         else:
@@ -51,7 +52,8 @@ def relocate(root: Location, tokenizer_name: str | None = None) -> int:
     A tokenizer that was given a name, here or by `output.tokenizer_name`, is called that instead.
     """
     # A copy made without links has `current` as a second folder.
-    places = sorted(Path(root.url).glob(f"[!.]*/[!.]*/{MANIFEST}")) if root.is_local else []
+    patterns = [f"{above}[!.]*/[!.]*/{MANIFEST}" for above in ("", f"{MIXTURES}/")] if root.is_local else []
+    places = sorted(place for pattern in patterns for place in Path(root.url).glob(pattern))
     folders = [Location(str(place.parent)) for place in places if not place.parent.is_symlink()]
     versions = [(folder, found) for folder in folders if (found := read_manifest(VersionManifest, folder / MANIFEST))]
     if not versions:

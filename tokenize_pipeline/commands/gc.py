@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.errors import PipelineError, attempt
-from tokenize_pipeline.names import PACKED_SHARDS, RAW_CORPUS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS
+from tokenize_pipeline.names import MIXED_SHARDS, PACKED_SHARDS, RAW_CORPUS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS
 from tokenize_pipeline.progress import Progress
 from tokenize_pipeline.publishing.retention import OldVersions, delete_versions, old_versions
-from tokenize_pipeline.publishing.snapshots import DataSet
+from tokenize_pipeline.publishing.snapshots import DataSet, member_name
 from tokenize_pipeline.publishing.versions import language_folders
 from tokenize_pipeline.quantities import first_few
 from tokenize_pipeline.steps.graph import open_graph, steps_of
@@ -121,7 +121,9 @@ def _present_needs(project: Project, progress: Progress) -> _Needs:
         members = published.snapshot.languages.items()
         held_out = held_out | {f"{n} {m.version}": m.held_out for n, m in members if m.held_out != held_out.get(n, "")}
         samples = {graph.run.group_of(n): o.known.key for n, o in plans.get(SAMPLED_CORPUS, {}).items() if o.value}
-        stale = [name for name, found in plans[PACKED_SHARDS].items() if found.error or found.causes]
+        stale = [name for name, found in plans.get(PACKED_SHARDS, {}).items() if found.error or found.causes]
+        for mixed in [one.known.by_name for one in plans.get(MIXED_SHARDS, {}).values() if one.value][:1]:
+            stale += [member_name(name) for name, found in mixed.items() if found.error or found.causes]
         behind = first_few([name for name in [*stale, *graph.run.roster.removed] if published.manifest(name)])
         left = [f"The current version of {behind} stays, though it is out of date. Run first."] if behind else []
         fields = {name: last.fields.get(name, "") for name in graph.run.languages}

@@ -14,7 +14,7 @@ def history(published: DataSet) -> list[dict[str, Any]]:
             "time": snapshot.time,
             "tokens": snapshot.tokens,
             "changes": snapshot.changes,
-            "versions": {language: member.version for language, member in snapshot.languages.items()},
+            "versions": {language: member.version for language, member in snapshot.members.items()},
             "missing": list(snapshot.missing),
         }
         for snapshot in published.history()

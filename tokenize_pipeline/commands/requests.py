@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from tokenize_pipeline.config import Config, load_config
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.names import PACKED_SHARDS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS, TRAINED_TOKENIZER
-from tokenize_pipeline.steps.graph import steps_of
+from tokenize_pipeline.names import MIXED_SHARDS, PACKED_SHARDS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS, TRAINED_TOKENIZER
+from tokenize_pipeline.steps.graph import steps_of, upstream_of
 from tokenize_pipeline.steps.request import Request, VocabularyChoice
 
 ConfigLike = Config | str | os.PathLike[str] | None
@@ -31,13 +31,16 @@ def make_request(
     for name in filter(None, [until, *sorted(forced)]):
         if name not in steps:
             raise PipelineError(f"This run has no asset {name!r}. Its assets are {', '.join(steps)}.")
-        steps = steps[: steps.index(name) + 1] if name == until else steps
+        steps = (*upstream_of(steps_of(config), name), name) if name == until else steps
     if TRAINED_TOKENIZER in forced and (keep or config.tokenizer.is_frozen):
         raise PipelineError(
             "`--retrain` and `--force trained_tokenizer` go against `--keep-tokenizer` and `freeze: true`. Drop one."
         )
     if TOKENIZED_DOCUMENTS in forced:
-        forced.add(PACKED_SHARDS)  # Its key stays the same, so ids that are doubted would stay published.
+        forced |= {
+            MIXED_SHARDS,
+            PACKED_SHARDS,
+        }  # Their keys stay the same, so ids that are doubted would stay published.
     if TRAINED_TOKENIZER in forced:
         choice = VocabularyChoice.RETRAIN
     else:

@@ -9,13 +9,22 @@ from tokenize_pipeline.commands.requests import ConfigLike, Names, make_config, 
 from tokenize_pipeline.compute.workers import IN_PROCESS_BYTES
 from tokenize_pipeline.errors import PipelineError, explain
 from tokenize_pipeline.formats.published import PublishedData
-from tokenize_pipeline.names import PACKED_SHARDS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS, TRAINED_TOKENIZER
+from tokenize_pipeline.names import (
+    MIXED_SHARDS,
+    MIXTURES,
+    PACKED_SHARDS,
+    SAMPLED_CORPUS,
+    TOKENIZED_DOCUMENTS,
+    TRAINED_TOKENIZER,
+)
 from tokenize_pipeline.progress import Progress
-from tokenize_pipeline.publishing.description import describe_data_set
+from tokenize_pipeline.publishing.description import describe_data_set, describe_mixtures
 from tokenize_pipeline.publishing.guards import input_bytes
-from tokenize_pipeline.publishing.snapshots import DataSet
+from tokenize_pipeline.publishing.plans import plan_rows
+from tokenize_pipeline.publishing.snapshots import DataSet, member_name
 from tokenize_pipeline.steps.graph import Graph, open_graph
 from tokenize_pipeline.steps.metrics import metrics
+from tokenize_pipeline.steps.mixed_shards.step import Mixtures
 from tokenize_pipeline.steps.outcomes import by_language
 
 # To learn that nothing changed, a run reads up to this much before it starts Dagster.
@@ -31,6 +40,7 @@ class RunResult:
     seconds: float
     dagster_run_id: str | None = None  # None if nothing was stale.
     snapshot: str | None = None  # The one that is current after the run.
+    mixtures: dict[str, dict[str, Any]] = field(default_factory=dict)
     unused_cache_bytes: int | None = None
     old_version_bytes: int | None = None
     published: list[PublishedData] = field(default_factory=list, repr=False)  # Languages of other runs too.
@@ -69,7 +79,8 @@ def run(
         with open_graph(config, request, progress) as graph:
             run_id = None
             if not request.force and graph.is_up_to_date(_QUICK_PLAN_BYTES):
-                graph.build(request.steps[-1])
+                for step in request.steps:
+                    graph.build(step)
             else:
                 if sum(input_bytes(graph.run.listing, name) for name in graph.run.languages) > IN_PROCESS_BYTES:
                     graph.run.workers.warm("tokenize_pipeline.steps.tokenized_documents.worker")
@@ -88,7 +99,7 @@ def run(
 
 
 def summarize(graph: Graph, run_id: str | None) -> RunResult:
-    journal, steps = graph.run.journal, graph.run.request.steps
+    journal, steps = graph.run.journal, [step for step in graph.run.request.steps if step != MIXED_SHARDS]
     result = RunResult({}, journal.work, {}, journal.notes, 0, run_id)
     for language in graph.run.languages:
         outcomes = {step: graph.built[step][language] for step in steps if step in graph.built}
@@ -99,15 +110,38 @@ def summarize(graph: Graph, run_id: str | None) -> RunResult:
         else:
             built = [step for step, outcome in outcomes.items() if outcome.built]
             result.languages[language] = _describe(graph, steps[-1], language) | {"built": built}
-    if PACKED_SHARDS in steps:
+    if graph.run.request.publishes:
         published = DataSet(graph.run.project.output)
-        result.snapshot = published.snapshot.id if published.snapshot.languages else None
-        if not result.errors and not any(found["waiting"] for found in result.languages.values()):
-            result.published = describe_data_set(published, graph.run.config.output.blend)
+        result.snapshot = published.snapshot.id if published.snapshot.members else None
+        _add_mixtures(result, graph, published)
+        if not result.errors and not any(
+            one.get("waiting") for one in [*result.languages.values(), *result.mixtures.values()]
+        ):
+            result.published = describe_data_set(published, graph.run.config.output.blend) + describe_mixtures(
+                published
+            )
     if run_id and not result.errors:
         garbage = find_garbage(graph.run.project)
         result.unused_cache_bytes, result.old_version_bytes = garbage.cache_bytes, garbage.version_bytes
     return result
+
+
+def _add_mixtures(result: RunResult, graph: Graph, published: DataSet) -> None:
+    outcomes = [one for one in graph.built.get(MIXED_SHARDS, {}).values() if one.failed_step in (None, MIXED_SHARDS)]
+    if outcomes and outcomes[0].value is None:
+        result.errors[MIXTURES] = str(outcomes[0].error)
+    elif outcomes:
+        mixtures: Mixtures = outcomes[0].known
+        result.errors |= {member_name(name): str(one.error) for name, one in mixtures.by_name.items() if one.error}
+        for name, manifest in mixtures.manifests.items():
+            member, path = published.snapshot.mixtures.get(name), published.root / manifest.language / manifest.version
+            shown: dict[str, Any] = {"built": mixtures.by_name[name].built, "plan": plan_rows(manifest.strata)}
+            shown |= {
+                "version": manifest.version,
+                "path": str(path),
+                "waiting": not member or member.version != manifest.version,
+            }
+            result.mixtures[name] = metrics(manifest.counts, manifest.chat) | shown
 
 
 def _describe(graph: Graph, step: str, language: str) -> dict[str, Any]:

@@ -21,7 +21,7 @@ class Verdict:
 def verify(published: DataSet, languages: Sequence[str] = (), all_versions: bool = False) -> list[Verdict]:
     verdicts = []
     for language in published.choose(list(languages)):
-        versions, current = published.versions(language), published.snapshot.languages[language].version
+        versions, current = published.versions(language), published.snapshot.members[language].version
         # The folder of a deleted version can live on for a trainer's files.
         others = [name for name in versions.names() if all_versions and (versions.folder / name / MANIFEST).exists()]
         for name in sorted({current, *others}):

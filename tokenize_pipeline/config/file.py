@@ -146,6 +146,8 @@ def _describe(error: ErrorDetails) -> str:
     for step in error["loc"]:
         if isinstance(step, int):
             place += f"[{step}]"
+        elif path == ["mixtures"] and place == ".mixtures":  # Its name.
+            place += f".{step}"
         elif ".".join([*path, step]) in known or path[-1:] in (["splits"], ["weights"]):
             # Other steps are pydantic's names for the members of a union.
             path.append(step)

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
 from tokenize_pipeline.config.chat import Chat
 from tokenize_pipeline.config.decontaminate import Decontaminate
+from tokenize_pipeline.config.mixtures import Mixture, check_mixtures
 from tokenize_pipeline.config.sources import Source
 from tokenize_pipeline.config.tokenizer import Sample, Tokenizer
 from tokenize_pipeline.config.types import AsList, Count, Name, Positive, Section, Seed, ShardSize, Text
@@ -59,6 +60,7 @@ class Output(Section):
     shard_size: ShardSize | None = None
     tokenizer_name: Text | None = None
     blend: Blend = Field(default_factory=Blend)
+    per_language: bool = True
     max_shrink: Annotated[float, Field(ge=0, le=1)] = 0.25
     keep_versions: Count | None = None
 
@@ -118,6 +120,7 @@ class Config(Section):
     chat: Chat = Field(default_factory=Chat)
     packing: Packing = Field(default_factory=Packing)
     output: Output = Field(default_factory=Output)
+    mixtures: dict[Name, Mixture] = Field(default_factory=dict)
     cache: Text = ".tokenize"
     storage_options: dict[str, dict[str, Any]] = Field(default_factory=dict, repr=False)
     compute: Compute = Field(default_factory=Compute)
@@ -163,6 +166,14 @@ class Config(Section):
             why = "on stream formats, which hold whole documents"
             self.packing.refuse_unused(["strategy", "remainder"], why, "packing.")
         self._check_chat()
+        check_mixtures(self.mixtures, self.source_names)
+        if self.mixtures and self.tokenizer.per_language:
+            raise ValueError("`mixtures` need one tokenizer for all languages, but each has its own")
+        if not self.output.per_language and not self.mixtures:
+            raise ValueError("`output.per_language: false` publishes only `mixtures`, and there are none; add one")
+        if not self.output.per_language:
+            self.packing.refuse_unused(["append", "shuffle"], "on mixtures, which are shuffled whole", "packing.")
+            self.output.refuse_unused(["blend"], "without `per_language`", "output.")
         for number, source in enumerate(self.sources):
             self._check_source(source, f"sources[{number}]")
         return self

@@ -12,6 +12,7 @@ def token_dataset_lines(data: PublishedData, format: str, holds_rows: bool) -> I
     across = "" if data.has_labels else ", across_documents=True"
     windows = "" if holds_rows else f", sequence_length={data.packing.sequence_length}{across}"
     languages = "" if data.is_whole else f", languages={[language.name for language in data.languages]!r}"
+    languages = f", mixture={data.mixture!r}" if data.mixture else languages
     options = f"snapshot={data.snapshot!r}{languages}{windows}"
     opening = [f"rows = TokenDataset({data.root!r}, {options})"]
     if held_out := data.validation_folders(format):

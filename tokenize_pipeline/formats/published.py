@@ -88,6 +88,7 @@ class PublishedData:
     snapshot: str | None
     has_labels: bool = False
     has_text: bool = True  # Documents that are no conversations.
+    mixture: str | None = None  # If this is one, it stands in `languages` as the only entry.
 
     def path(self, name: str) -> str:
         return f"{self.root.rstrip('/')}/{name}"

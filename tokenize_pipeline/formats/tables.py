@@ -20,9 +20,9 @@ _GROUP_ROWS = 1 << 16  # A look-up decodes one group.
 
 def names_column(numbers: np.ndarray, names: Sequence[str]) -> pa.Array:
     used = np.flatnonzero(np.bincount(numbers))
-    positions = np.zeros(used[-1] + 1, np.int32)
-    positions[used] = np.arange(len(used))
-    dictionary = strings_to_arrow([names[number].encode() for number in used.tolist()])
+    positions, distinct = np.zeros(used[-1] + 1, np.int32), dict[str, int]()
+    positions[used] = [distinct.setdefault(names[number], len(distinct)) for number in used.tolist()]
+    dictionary = strings_to_arrow([name.encode() for name in distinct])
     return pa.DictionaryArray.from_arrays(to_arrow(positions[numbers]), dictionary)
 
 

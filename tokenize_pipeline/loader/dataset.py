@@ -38,6 +38,8 @@ class TokenDataset:
         *,
         snapshot: str | None = None,
         languages: Sequence[str] | None = None,
+        mixture: str | None = None,
+        source: str | None = None,
         format: str | None = None,
         sequence_length: int | None = None,
         stride: int | None = None,
@@ -50,7 +52,7 @@ class TokenDataset:
             raise PipelineError("`sequence_length` and `stride` must be above zero.")
         if remainder not in ("keep", "drop"):
             raise PipelineError("`remainder` is keep or drop; `collate` pads.")
-        self.snapshot, versions = find_versions(path, snapshot, split, languages)
+        self.snapshot, versions = find_versions(path, snapshot, split, languages, mixture)
         for _, manifest in versions:
             longest = min(manifest.chat.longest, manifest.packing["sequence_length"]) if manifest.chat else 0
             if sequence_length and longest and (across_documents or sequence_length < longest):
@@ -62,6 +64,8 @@ class TokenDataset:
             manifest.language: _open_batches(version, manifest, split, format, windows=sequence_length is not None)
             for version, manifest in versions
         }
+        if source is not None:
+            opened = {name: _of_source(batches, source) for name, batches in opened.items()}
         self._splits = [found for batches in opened.values() for found in batches]
         self._rows: list[PublishedSplit | Windows] = [
             Windows(found, sequence_length, stride or sequence_length, across_documents, remainder == "drop")
@@ -77,7 +81,7 @@ class TokenDataset:
         self.versions = {manifest.language: version.url for version, manifest in versions}
         windows = [sequence_length, stride or sequence_length, across_documents, remainder]
         self.fingerprint = hash_value(
-            [[(n, b[0].manifest.key, b[0].format) for n, b in opened.items()], split, windows]
+            [[(n, b[0].manifest.key, b[0].format) for n, b in opened.items()], split, windows, *filter(None, [source])]
         )
         # For each language, an id for the items of each batch. A later snapshot that only appends keeps those.
         self.batches = {
@@ -147,6 +151,17 @@ class TokenDataset:
         """`collate`, with this tokenizer's padding id."""
         pad_id = self.special_ids.get("pad_token", self.special_ids.get("eos_token", 0))
         return collate(items, pad_id, return_tensors, separate_documents=separate_documents)
+
+
+def _of_source(batches: list[PublishedSplit], source: str) -> list[PublishedSplit]:
+    sources = [name for one in batches if (name := one.batch.source)]
+    if not sources:
+        raise PipelineError(
+            "`source` chooses within a held-out split of a mixture. Elsewhere the sources are shuffled."
+        )
+    if source not in sources:
+        raise PipelineError(f"The split {batches[0].split} has nothing of {source!r}. It has {', '.join(sources)}.")
+    return [one for one in batches if one.batch.source == source]
 
 
 def _open_batches(

@@ -10,6 +10,7 @@ from tokenize_pipeline.orchestration.catalog import Catalog
 from tokenize_pipeline.publishing.snapshots import DataSet
 from tokenize_pipeline.quantities import first_few
 from tokenize_pipeline.steps.checks import CheckFailed
+from tokenize_pipeline.steps.mixed_shards.step import Mixtures
 from tokenize_pipeline.steps.outcomes import Outcomes
 from tokenize_pipeline.steps.project import Project
 from tokenize_pipeline.steps.tokenized_documents.documents import decode_round_trip
@@ -41,7 +42,9 @@ def evaluate_checks(
 ) -> Iterator[dg.AssetCheckEvaluation]:
     """All but `up_to_date`."""
     key, checks = catalog.keys[step], catalog.steps[step].checks
-    manifests = {language: found.value.manifest for language, found in outcomes.items() if checks and found.value}
+    manifests: dict[str, Any] = {}
+    for language, value in ((language, found.value) for language, found in outcomes.items() if checks and found.value):
+        manifests |= value.manifests if isinstance(value, Mixtures) else {language: value.manifest}
     refused = {
         language: outcome.error
         for language, outcome in outcomes.items()

@@ -5,7 +5,6 @@ from typing import Any
 import dagster as dg
 
 from tokenize_pipeline.config import Config
-from tokenize_pipeline.names import PACKED_SHARDS
 from tokenize_pipeline.orchestration import internals
 from tokenize_pipeline.orchestration.catalog import Catalog
 from tokenize_pipeline.orchestration.checks import UP_TO_DATE, evaluate_checks, up_to_date
@@ -39,7 +38,7 @@ def refresh(catalog: Catalog, config: Config, instance: dg.DagsterInstance) -> s
             # A shared result is current whatever becomes of one language's files.
             plan = current if catalog.steps[step].is_shared and current else plans[step]
             reasons, is_error = _reasons(step, plan, failed)
-            if step == PACKED_SHARDS and (changes := graph.data_set_changes()):
+            if step == graph.run.request.steps[-1] and (changes := graph.data_set_changes()):
                 reasons["the data set"] = "; ".join(changes)
             _show(instance, up_to_date(catalog.keys[step], reasons, is_error))
     return f"Out of date: {first_few(stale)}." if stale else "All languages are up to date."

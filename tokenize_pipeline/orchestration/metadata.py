@@ -6,10 +6,12 @@ import dagster as dg
 
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.corpus.discover import describe_source
-from tokenize_pipeline.names import RAW_CORPUS
+from tokenize_pipeline.names import MIXTURES, RAW_CORPUS
 from tokenize_pipeline.orchestration.previews import as_shown
+from tokenize_pipeline.publishing.plans import plan_rows
 from tokenize_pipeline.steps.causes import describe as describe_causes
 from tokenize_pipeline.steps.metrics import metrics
+from tokenize_pipeline.steps.mixed_shards.step import Mixtures
 from tokenize_pipeline.steps.outcomes import Outcome
 from tokenize_pipeline.steps.packed_shards.version import Version
 from tokenize_pipeline.steps.project import Project
@@ -80,6 +82,12 @@ def _facts(value: object, language: str, project: Project) -> dict[str, Any]:
             found |= {name: round(getattr(manifest.inspection, name), 5) for name in rates}
             found |= {"preview": as_shown(manifest.inspection.preview), "engine": manifest.engine}
             return found | {"path": project.cache / "parts"}
+        case Mixtures(manifests=manifests):
+            found = {"path": project.output / MIXTURES}
+            for name, mixture in manifests.items():
+                found |= {f"{name}/version": mixture.version, f"{name}/tokens_written": mixture.counts.tokens}
+                found[f"{name}/plan"] = _table(plan_rows(mixture.strata))
+            return found
         case Version(manifest=version) if version:
             found = {_WRITTEN_LABELS.get(name, name): n for name, n in metrics(version.counts, version.chat).items()}
             del found["bytes"], found["bytes_per_token"]  # They are shown as they were read.
@@ -87,3 +95,8 @@ def _facts(value: object, language: str, project: Project) -> dict[str, Any]:
             place = {"path": project.output / language / version.version}
             return _facts(value.documents, language, project) | found | place
     return {}
+
+
+def _table(rows: list[dict[str, Any]]) -> dg.TableMetadataValue:
+    schema = dg.TableSchema([dg.TableColumn(name, type(value).__name__) for name, value in rows[0].items()])
+    return dg.MetadataValue.table(list(map(dg.TableRecord, rows)), schema)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.corpus.discover import Listing
-from tokenize_pipeline.names import PACKED_SHARDS
 from tokenize_pipeline.orchestration.failures import Failures
 from tokenize_pipeline.orchestration.survey import is_stale, open_survey, plan_quickly
 from tokenize_pipeline.quantities import first_few
@@ -39,11 +38,11 @@ def find_work(config: Config) -> Work:
         reasons += [f"Failed on its data, and unchanged since: {first_few(bad)}."] if bad else []
         free = [name for name in settled if name not in bad]
         stale = [name for name in free if is_stale(plans, name)]
-        waiting = run.published.waiting
-        if reasons and all(n in waiting and Reason.UNPUBLISHED in plans[PACKED_SHARDS][n].causes for n in stale):
+        waiting, last = run.published.waiting, run.request.steps[-1]
+        if reasons and all(n in waiting and Reason.UNPUBLISHED in plans[last][n].causes for n in stale):
             stale = []  # They are built, and wait for the others.
         stale = stale or (free[:1] if graph.data_set_changes() else [])
-        signature = hash_value({name: failures.signature(PACKED_SHARDS, name) for name in stale})
+        signature = hash_value({name: failures.signature(last, name) for name in stale})
         return Work(stale, signature, " ".join(reasons) or "Nothing changed.")
 
 

@@ -12,13 +12,13 @@ from tokenize_pipeline.quantities import first_few
 def update_blend(published: DataSet, settings: Output, note: Callable[[str], None]) -> None:
     """The file is absent while it would leave out or misread a language."""
     place, snapshot = published.root / megatron.BLEND, published.snapshot
-    if not settings.has_blend and not place.exists():
+    if not (settings.has_blend and settings.per_language) and not place.exists():
         return
     groups = describe_data_set(published, settings.blend)
     built = {one.name for data in groups for one in data.languages if megatron.NAME in one.formats}
     if missing := sorted({*snapshot.languages, *snapshot.missing} - built):
         problem = f"until {first_few(missing)} is built"
-    elif len(groups) > 1:
+    elif len(groups) != 1:
         problem = "while the languages have different vocabularies, BOS or EOS"
     else:
         content = megatron.blend(groups[0])
@@ -26,5 +26,5 @@ def update_blend(published: DataSet, settings: Output, note: Callable[[str], Non
             place.write(content, durable=True)
         return
     place.remove()
-    if settings.has_blend:
+    if settings.has_blend and settings.per_language:
         note(f"There is no {megatron.BLEND} {problem}.")

@@ -17,9 +17,10 @@ from tokenize_pipeline.corpus.files import SourceFile
 from tokenize_pipeline.corpus.patterns import split_path
 from tokenize_pipeline.formats import get_formats
 from tokenize_pipeline.formats.lines import all_instructions, describe_frame
-from tokenize_pipeline.names import PACKED_SHARDS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS, TRAINED_TOKENIZER
-from tokenize_pipeline.publishing.description import describe_data_set
+from tokenize_pipeline.names import MIXED_SHARDS, PACKED_SHARDS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS, TRAINED_TOKENIZER
+from tokenize_pipeline.publishing.description import describe_data_set, describe_mixtures
 from tokenize_pipeline.publishing.manifest import VersionManifest
+from tokenize_pipeline.publishing.plans import plan_rows, plan_text
 from tokenize_pipeline.publishing.snapshots import DataSet
 from tokenize_pipeline.quantities import counted, first_few
 from tokenize_pipeline.store.keys import checksum
@@ -49,7 +50,7 @@ def update_card(published: DataSet, note: Callable[[str], None]) -> None:
 
 def _lines(published: DataSet) -> Iterator[str]:
     snapshot = published.snapshot
-    manifests = list(filter(None, map(published.manifest, snapshot.languages)))
+    manifests = list(filter(None, map(published.manifest, snapshot.members)))
     front = {"tags": ["tokenize-pipeline"], "task_categories": ["text-generation"]}
     configs = _hub_configs(manifests, is_whole=bool(snapshot.vocabulary) and not snapshot.missing)
     yield f"---\n{yaml.safe_dump(front | ({'configs': configs} if configs else {}), allow_unicode=True)}---\n"
@@ -57,13 +58,16 @@ def _lines(published: DataSet) -> Iterator[str]:
     yield f"This is snapshot `{snapshot.id}`, with {counted(snapshot.tokens, 'token')}. See `dataset.json`.\n"
     if snapshot.missing:
         yield f"**It is not complete:** {_code(first_few(list(snapshot.missing), 30))} is expected, but not built.\n"
-    yield "| Language | Split | Documents | Tokens | Folder |\n|---|---|--:|--:|---|"
+    yield "| Part | Split | Documents | Tokens | Folder |\n|---|---|--:|--:|---|"
     for manifest in manifests:
         for name, split in manifest.splits.items():
             folder = f"{manifest.language}/{manifest.version}/{name}"
             yield f"| `{manifest.language}` | `{name}` | {split.documents:,} | {split.tokens:,} | `{folder}` |"
+    for manifest in (manifest for manifest in manifests if manifest.strata):
+        plan = plan_text(manifest.language.partition("/")[2], plan_rows(manifest.strata))
+        yield f"\n## `{manifest.language}`\n\n{_block(plan, 'text')}"
     yield "\n## Sources\n"
-    for language, member in snapshot.languages.items():
+    for language, member in snapshot.members.items():
         yield f"- `{language}`: {', '.join(map(_code, member.sources)) or 'not recorded'}"
     yield "\nIn each version, `sources.json` has each file's digest, and `documents.parquet` each text's origin."
     yield "\n## Settings"
@@ -73,7 +77,7 @@ def _lines(published: DataSet) -> Iterator[str]:
     for settings, languages in users.items():
         yield f"\nFor {_code(first_few(languages, 30))}:\n\n{_block(settings, 'yaml')}"
     yield "\n## Loading\n\nRun these in this folder. `tokenize-pipeline verify .` checks every file of a copy."
-    for data in describe_data_set(published, root="."):
+    for data in [*describe_data_set(published, root="."), *describe_mixtures(published, ".")]:
         size, names = counted(data.tokenizer.vocab_size, "id"), first_few([one.name for one in data.languages], 30)
         yield f"\nThe tokenizer of {_code(names)} is in `{data.tokenizer_path}`, and has {size}."
         yield f"\n{_block(describe_frame(data), 'text')}"
@@ -97,10 +101,11 @@ def _hub_configs(manifests: list[VersionManifest], is_whole: bool) -> list[dict[
                         paths.setdefault(re.sub(r"\W", "_", split), []).append(path)
         return {"config_name": name, "data_files": [{"split": split, "path": found} for split, found in paths.items()]}
 
-    configs = [config(manifest.language, [manifest]) for manifest in manifests]
-    names = [manifest.language for manifest in manifests]
+    languages = [manifest for manifest in manifests if not manifest.strata]
+    configs, names = [config(one.language, [one]) for one in languages], [one.language for one in languages]
     if is_whole and names != ["default"] and all(found["data_files"] for found in configs):
-        configs.insert(0, config("all" if "default" in names else "default", manifests))
+        configs.insert(0, config("all" if "default" in names else "default", languages))
+    configs += [config(one.language.replace("/", "-"), [one]) for one in manifests if one.strata]
     return [found for found in configs if found["data_files"]]
 
 
@@ -108,12 +113,16 @@ def _settings(manifest: VersionManifest) -> dict[str, Any]:
     settings = manifest.settings
     tokenizer = settings[TRAINED_TOKENIZER]["tokenizer"] | settings[TOKENIZED_DOCUMENTS]["tokenizer"]
     sample = {} if tokenizer["load"] and "extend" not in tokenizer else settings[SAMPLED_CORPUS]
-    return _shown({**sample, "tokenizer": tokenizer, **settings[PACKED_SHARDS]})
+    name = manifest.language.partition("/")[2]
+    mixture = {"mixtures": {name: settings[MIXED_SHARDS]["mixtures"][name]}} if manifest.strata else {}
+    return _shown({**sample, "tokenizer": tokenizer, **settings[PACKED_SHARDS], **mixture})
 
 
 def _shown(value: Any, name: str = "") -> Any:
     if isinstance(value, dict):
         return {key: _shown(inner, key) for key, inner in value.items() if inner not in (None, [], {}, "")}
+    if isinstance(value, list):
+        return list(map(_shown, value))
     return _public(value) if name in ("load", "vocab_size", "tokenizer_name") and isinstance(value, str) else value
 
 

@@ -15,7 +15,7 @@ from tokenize_pipeline.store.location import Location
 def adopt(published: DataSet) -> None:
     """Write down what is published before any version is added, since versions alone could pass for a data set."""
     snapshot = published.snapshot
-    if snapshot.languages and not snapshot.number:
+    if snapshot.members and not snapshot.number:
         published.commit(_numbered(dataclasses.replace(snapshot, changes=["published before there were snapshots"]), 1))
     elif not (published.root / SNAPSHOT).exists():
         published.commit(snapshot)
@@ -33,13 +33,13 @@ def publish(root: Location, snapshot: Snapshot, settings: Output, note: Callable
 def commit_snapshot(root: Location, snapshot: Snapshot) -> DataSet:
     """Content that is published already adds nothing to the history. Links that a kill left behind catch up."""
     published = DataSet(root)
-    before, members = published.snapshot, snapshot.languages
+    before, members = published.snapshot, snapshot.members
     if snapshot.id == before.id:
-        published.commit(dataclasses.replace(before, languages=members, missing=snapshot.missing))
+        published.commit(dataclasses.replace(before.with_members(members), missing=snapshot.missing))
     else:
         published.commit(_numbered(snapshot, before.number + 1))
     earlier = [before, *filter(None, [published.earlier(before.number - 1)])]
-    for language in sorted({*members, *(name for one in earlier for name in one.languages)}):
+    for language in sorted({*members, *(name for one in earlier for name in one.members)}):
         published.versions(language).set_current(members[language].version if language in members else None)
     return DataSet(root)
 

@@ -1,5 +1,6 @@
 """A snapshot as the trainers' lines, the blend and the card see it."""
 
+import dataclasses
 from collections.abc import Collection, Mapping
 
 from tokenize_pipeline.config.models import Blend
@@ -15,7 +16,7 @@ from tokenize_pipeline.formats.published import (
 from tokenize_pipeline.names import PACKED_SHARDS, TRAIN
 from tokenize_pipeline.packing.mixing import language_shares
 from tokenize_pipeline.publishing.manifest import VersionManifest
-from tokenize_pipeline.publishing.snapshots import DataSet
+from tokenize_pipeline.publishing.snapshots import DataSet, member_name
 
 
 def describe_data_set(published: DataSet, blend: Blend | None = None, root: str | None = None) -> list[PublishedData]:
@@ -28,6 +29,18 @@ def describe_data_set(published: DataSet, blend: Blend | None = None, root: str 
     weights = blend.weights if has_weights else language_shares(sizes, None, blend.temperature)
     is_complete = len(manifests) == len(snapshot.languages) and not snapshot.missing
     return describe_versions(root or str(published.root), manifests, weights or {}, is_complete, snapshot.id)
+
+
+def describe_mixtures(published: DataSet, root: str | None = None) -> list[PublishedData]:
+    """One description for each."""
+    snapshot, found = published.snapshot, []
+    for name in snapshot.mixtures:
+        if manifest := published.manifest(member_name(name)):
+            [data] = describe_versions(
+                root or str(published.root), [manifest], {manifest.language: 1}, False, snapshot.id
+            )
+            found.append(dataclasses.replace(data, mixture=name))
+    return found
 
 
 def describe_versions(

@@ -39,7 +39,7 @@ def other_config(name: str | None, config: Config, root: Location) -> str | None
 
 
 def make_roster(config: Config, listing: Listing, published: DataSet, allow_shrink: bool) -> Roster:
-    members, root = published.snapshot.languages, published.root
+    members, root = published.snapshot.guarded, published.root
     others = {name: other_config(name, config, root) for name in {member.config for member in members.values()}}
     foreign = {language: path for language, member in members.items() if (path := others[member.config])}
     gone = [language for language in members if language not in listing.files and language not in foreign]
@@ -55,7 +55,7 @@ def make_roster(config: Config, listing: Listing, published: DataSet, allow_shri
 def why_refused(
     language: str, config: Config, listing: Listing, published: DataSet, roster: Roster, allow_shrink: bool
 ) -> str | None:
-    member, place = published.snapshot.languages.get(language), published.root / language
+    member, place = published.snapshot.guarded.get(language), published.root / language
     if language in roster.foreign:
         return (
             f"{place} was published by {roster.foreign[language]}. Give this config its own `output.path`, "

@@ -66,8 +66,9 @@ class Batch:
     context: str  # Of what else decides which of its documents are dropped.
     dropped: str  # A digest of those.
     files: list[str]  # Empty for the only batch.
-    counts: VersionCounts
+    counts: VersionCounts | None  # A mixture counts only as a whole.
     splits: dict[str, BatchSplit]
+    source: str | None = None  # In a mixture, each source's held-out text is a batch.
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,18 @@ class SplitBatch:
     facts: SplitFacts
     first_row: int
     first_document: int
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class Stratum:
+    """One language of one component of a mixture, with its training tokens."""
+
+    component: str
+    source: str
+    language: str
+    available: int
+    taken: int
 
 
 @dataclass(frozen=True)
@@ -135,6 +148,7 @@ class VersionManifest:
     files: dict[str, FileFacts]
     batches: list[Batch] = field(default_factory=list)  # None are listed in format 1, which also has no index.
     chat: ChatCounts | None = None
+    strata: list[Stratum] = field(default_factory=list)  # A mixture's.
 
     def batches_of(self, split: str) -> dict[int, SplitBatch]:
         """Those that have documents in it, by their number."""
@@ -146,8 +160,8 @@ class VersionManifest:
             if own := batch.splits.get(split):
                 formats = {name: list(itertools.islice(shards[name], count)) for name, count in own.shards.items()}
                 facts = SplitFacts(own.documents, own.tokens, formats, **totals(RowCounts, [own]))
-                names = BatchFiles(number, bool(self.packing.get("append")))
-                found[number] = SplitBatch(batch.key + batch.dropped, names, facts, rows, documents)
+                names = BatchFiles(number, bool(self.packing.get("append") or self.strata))
+                found[number] = SplitBatch(batch.key + batch.dropped, names, facts, rows, documents, batch.source)
                 rows, documents = rows + own.rows, documents + own.documents
         return found
 

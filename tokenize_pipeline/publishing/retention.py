@@ -10,7 +10,7 @@ OldVersions = dict[tuple[str, str], VersionManifest]  # By language and name.
 
 def old_versions(published: DataSet, kept: list[Snapshot], spare: int = 0) -> OldVersions:
     """Those that no kept snapshot names and that are not waiting, less the newest `spare` of each language."""
-    members = [published.waiting, *(snapshot.languages for snapshot in kept)]
+    members = [published.waiting, *(snapshot.members for snapshot in kept)]
     old: dict[tuple[str, str], VersionManifest | None] = {}
     for language, versions in language_folders(published.root).items():
         named = {found[language].version for found in members if language in found}
@@ -23,7 +23,7 @@ def old_versions(published: DataSet, kept: list[Snapshot], spare: int = 0) -> Ol
 def delete_versions(published: DataSet, old: OldVersions) -> None:
     """Snapshots go first, so that every snapshot in the history is whole."""
     for snapshot in published.history()[1:]:
-        if any((language, member.version) in old for language, member in snapshot.languages.items()):
+        if any((language, member.version) in old for language, member in snapshot.members.items()):
             published.forget(snapshot)
     for key, (language, name) in {manifest.keys.trained_tokenizer: at for at, manifest in old.items()}.items():
         own = published.root / language / name / "tokenizer"

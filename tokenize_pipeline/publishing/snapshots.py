@@ -5,11 +5,13 @@ dataset.json                 the current snapshot; replacing it is the commit
 .snapshots/waiting.json      versions that are built, and wait for other languages
 """
 
+import dataclasses
 import functools
 import re
 from dataclasses import dataclass, field
 
 from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.names import MIXTURES
 from tokenize_pipeline.publishing.manifest import MANIFEST, VersionManifest
 from tokenize_pipeline.publishing.versions import Versions, language_folders, sync_folder
 from tokenize_pipeline.store.keys import hash_value
@@ -21,9 +23,23 @@ _HISTORY = ".snapshots"
 _WAITING = f"{_HISTORY}/waiting.json"
 
 
+def member_name(mixture: str) -> str:
+    """What a mixture is called beside the languages, which is also its folder."""
+    return f"{MIXTURES}/{mixture}"
+
+
+@dataclass(frozen=True)
+class LanguageInput:
+    """What a mixture was drawn from, in one language."""
+
+    raw_key: str
+    bytes: int
+    is_trial: bool
+
+
 @dataclass(frozen=True)
 class Member:
-    """One language of a snapshot."""
+    """One language or mixture of a snapshot."""
 
     version: str
     vocabulary: str
@@ -40,6 +56,7 @@ class Member:
     # Keys of the cached hashes of its own held-out texts, and of all those that its training split was searched for.
     held_out: str = ""
     searched_for: str = ""
+    inputs: dict[str, LanguageInput] = field(default_factory=dict)  # A mixture's, by language.
 
     @classmethod
     def of(cls, manifest: VersionManifest) -> "Member":
@@ -57,23 +74,47 @@ class Snapshot:
     languages: dict[str, Member]
     missing: dict[str, str | None]  # Languages that are expected but not built, with the config that expects each.
     changes: list[str]
+    mixtures: dict[str, Member] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, languages: dict[str, Member], missing: dict[str, str | None]) -> "Snapshot":
+    def of(cls, members: dict[str, Member], missing: dict[str, str | None]) -> "Snapshot":
         """Its id follows from the content, so that it is the same in any copy or rebuild."""
-        identifier = hash_value([{name: member.version for name, member in languages.items()}, sorted(missing)])
-        vocabularies = {member.vocabulary for member in languages.values()}
+        identifier = hash_value([{name: member.version for name, member in members.items()}, sorted(missing)])
+        vocabularies = {member.vocabulary for member in members.values()}
         vocabulary = vocabularies.pop() if len(vocabularies) == 1 else None
-        return cls(f"s-{identifier[:12]}", 0, None, vocabulary, dict(sorted(languages.items())), missing, [])
+        return cls(f"s-{identifier[:12]}", 0, None, vocabulary, {}, missing, []).with_members(members)
+
+    def with_members(self, members: dict[str, Member]) -> "Snapshot":
+        ordered = sorted(members.items())
+        mixtures = {name.partition("/")[2]: member for name, member in ordered if "/" in name}
+        return dataclasses.replace(
+            self, languages={n: member for n, member in ordered if "/" not in n}, mixtures=mixtures
+        )
+
+    @functools.cached_property
+    def members(self) -> dict[str, Member]:
+        return self.languages | {member_name(name): member for name, member in self.mixtures.items()}
+
+    @functools.cached_property
+    def guarded(self) -> dict[str, Member]:
+        """Each language whose text is published, as itself or else in a mixture."""
+        mixed = {
+            language: dataclasses.replace(member, input_bytes=found.bytes, is_trial=found.is_trial)
+            for member in self.mixtures.values()
+            for language, found in member.inputs.items()
+        }
+        return mixed | self.languages
 
     @property
     def tokens(self) -> int:
-        return sum(member.tokens for member in self.languages.values())
+        """Of the languages, since a mixture repeats their text. With no languages, of the mixtures."""
+        return sum(member.tokens for member in (self.languages or self.mixtures).values())
 
 
 @dataclass(frozen=True)
 class _Waiting:
-    languages: dict[str, Member]
+    members: dict[str, Member]
+    causes: dict[str, str]  # Why each was built.
 
 
 class DataSet:
@@ -96,12 +137,12 @@ class DataSet:
         return Versions(self.root / language)
 
     def folder(self, language: str) -> Location:
-        return self.root / language / self.snapshot.languages[language].version
+        return self.root / language / self.snapshot.members[language].version
 
     def manifest(self, language: str) -> VersionManifest | None:
         """None if the language is not published, or its manifest is damaged."""
         if language not in self._manifests:
-            member = self.snapshot.languages.get(language)
+            member = self.snapshot.members.get(language)
             self._manifests[language] = self.versions(language).manifest(member.version) if member else None
         return self._manifests[language]
 
@@ -112,12 +153,12 @@ class DataSet:
 
     def knows(self, language: str) -> bool:
         """Whether it is or was part of this data set, or is expected in it."""
-        now = {*self.snapshot.languages, *self.snapshot.missing}
-        return language in now or any(language in snapshot.languages for snapshot in self.history())
+        now = {*self.snapshot.members, *self.snapshot.missing}
+        return language in now or any(language in snapshot.members for snapshot in self.history())
 
     def choose(self, wanted: list[str]) -> list[str]:
-        """The wanted languages, by default all that are published."""
-        published = list(self.snapshot.languages)
+        """The wanted languages and mixtures, by default all that are published."""
+        published = list(self.snapshot.members)
         if not published:
             raise PipelineError(f"Nothing is published in {self.root}. Use `tokenize-pipeline run` first.")
         if absent := sorted(set(wanted) - set(published)):
@@ -125,13 +166,21 @@ class DataSet:
         return [language for language in published if not wanted or language in wanted]
 
     @functools.cached_property
+    def _waiting(self) -> _Waiting:
+        return read_manifest(_Waiting, self.root / _WAITING) or _Waiting({}, {})
+
+    @property
     def waiting(self) -> dict[str, Member]:
-        return (read_manifest(_Waiting, self.root / _WAITING) or _Waiting({})).languages
+        return self._waiting.members
+
+    @property
+    def waiting_causes(self) -> dict[str, str]:
+        return self._waiting.causes
 
     def history(self) -> list[Snapshot]:
         """The newest first. A later number than the current one was never committed."""
         earlier = (self.earlier(n) for n in self._numbers() if n < self.snapshot.number)
-        return [self.snapshot, *filter(None, earlier)] if self.snapshot.languages else []
+        return [self.snapshot, *filter(None, earlier)] if self.snapshot.members else []
 
     def earlier(self, number: int) -> Snapshot | None:
         return read_manifest(Snapshot, self._place(number))
@@ -142,11 +191,13 @@ class DataSet:
         update_manifest(self.root / SNAPSHOT, snapshot)
         sync_folder(self.root)
 
-    def set_waiting(self, languages: dict[str, Member]) -> None:
-        if languages:
-            update_manifest(self.root / _WAITING, _Waiting(languages))
+    def set_waiting(self, members: dict[str, Member], causes: dict[str, str]) -> None:
+        waiting = _Waiting(members, {name: (self.waiting_causes | causes).get(name, "") for name in members})
+        if members:
+            update_manifest(self.root / _WAITING, waiting)
         elif self.waiting:
             (self.root / _WAITING).remove()
+        self._waiting = waiting
 
     def forget(self, snapshot: Snapshot) -> None:
         self._place(snapshot.number).remove()

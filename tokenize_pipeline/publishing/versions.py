@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.names import MIXTURES
 from tokenize_pipeline.publishing.manifest import MANIFEST, VersionManifest
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import damaged_files, read_manifest, write_manifest
@@ -22,9 +23,9 @@ def version_name(key: str) -> str:
 
 
 def language_folders(root: Location) -> "dict[str, Versions]":
-    """Those that hold a version, whether or not a snapshot names it."""
+    """Those of languages and mixtures that hold a version, whether or not a snapshot names it."""
     found = {}
-    for name in root.children():
+    for name in [*root.children(), *(f"{MIXTURES}/{mixture}" for mixture in (root / MIXTURES).children())]:
         with contextlib.suppress(PermissionError):  # Such as lost+found.
             held = [] if name.startswith(".") else (root / name).children()
             if any(_VERSION.fullmatch(child) or _UNFINISHED.fullmatch(child) for child in held):

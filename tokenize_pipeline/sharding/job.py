@@ -19,12 +19,27 @@ DOCUMENT_COST = 32
 WHERE, CONTAMINATED = "where", "contaminated"
 
 
+class Claim(NamedTuple):
+    """A mixture's component takes a file's documents into a stratum, if they meet its condition."""
+
+    stratum: int
+    condition: str | None
+
+    @property
+    def mask(self) -> str:
+        return f"claim {self.condition}"
+
+
 class InputFile(NamedTuple):
     name: str
     unit: str  # What its record numbers count.
     split: str | None  # None where each document's hash decides.
     is_framed: bool  # Token arrays and conversations have their BOS and EOS already.
     is_chat: bool = False
+    # In a mixture:
+    source: str = ""
+    language: str = ""
+    claims: tuple[Claim, ...] = ()
 
 
 class KeptFields(NamedTuple):
@@ -46,6 +61,10 @@ class Catalog:
     files: list[InputFile]
     parts: list[InputPart]  # Those of one file are together, and in order.
     kept_types: bytes = b""  # An Arrow schema of all the kept fields, if there are any.
+
+    @property
+    def is_mixture(self) -> bool:
+        return bool(self.files and self.files[0].source)
 
 
 @dataclass(frozen=True)

@@ -110,14 +110,19 @@ def _stretches(job: Job, runs: Sequence[Run]) -> Iterator[Sequence[Run]]:
     yield runs[first:]
 
 
+def own_hashes(job: Job, columns: Columns) -> np.ndarray:
+    # The samples of one conversation differ only in the rest of the hash.
+    return columns["hash"] ^ columns["hash_rest"] if job.has_labels else columns["hash"]
+
+
 def _load(job: Job, run: Run) -> Columns:
     columns = run.load()
-    # The samples of one conversation differ only in the rest of the hash.
-    hashes = columns["hash"] ^ columns["hash_rest"] if job.has_labels else columns["hash"]
-    keys = shuffle_keys(hashes, columns["copy"], job.packing.seed)
-    return {name: values for name, values in columns.items() if name not in ("hash", "hash_rest", "copy", "split")} | {
-        "key": keys
-    }
+    keys = shuffle_keys(own_hashes(job, columns), columns["copy"], job.packing.seed)
+    return {
+        name: values
+        for name, values in columns.items()
+        if name not in ("hash", "hash_rest", "copy", "split", "stratum")
+    } | {"key": keys}
 
 
 def _scatter(job: Job, exchange: Exchange, task: tuple[int, Run]) -> None:

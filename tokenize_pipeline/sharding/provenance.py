@@ -23,17 +23,19 @@ def write_documents(
     job: Job, buckets: list[Bucket], folder: Location, name: str, index: str | None
 ) -> dict[str, FileFacts]:
     """The table and, if it is named, the index: where each document that has a token starts, and then the end."""
-    names, tokens = [file.name for file in job.catalog.files], 0
+    files, tokens = job.catalog.files, 0
+    names = {"file": [file.name for file in files]}
+    if job.catalog.is_mixture:
+        names = {"source": [file.source for file in files], "language": [file.language for file in files]} | names
     with contextlib.ExitStack() as stack:
         table = stack.enter_context(TableWriter(folder / name))
         bounds = stack.enter_context((folder / index).create(durable=True)) if index else None
         for bucket in buckets:
             documents = cols.read(bucket.place)
             lengths = framed_lengths(job, documents)
-            table.write(
-                {"file": names_column(documents["file"], names), "record": documents["record"], "length": lengths}
-                | (kept_columns(documents[EXTRAS]) if EXTRAS in documents else {})
-            )
+            labels = {label: names_column(documents["file"], values) for label, values in names.items()}
+            kept = kept_columns(documents[EXTRAS]) if EXTRAS in documents else {}
+            table.write({**labels, "record": documents["record"], "length": lengths, **kept})
             if bounds:
                 bounds.write((tokens + offsets(lengths[lengths > 0])[:-1]).astype("<i8").data)
             tokens += bucket.tokens

@@ -11,6 +11,7 @@ from tokenize_pipeline.filters.masks import read_mask
 from tokenize_pipeline.sharding import columns as cols
 from tokenize_pipeline.sharding.columns import EXTRAS, SEGMENTS, Columns
 from tokenize_pipeline.sharding.job import CONTAMINATED, WHERE, Job
+from tokenize_pipeline.sharding.strata import assign_strata
 from tokenize_pipeline.sharding.survey import Group, Span
 from tokenize_pipeline.store.arrays import lists_to_arrow, offsets
 from tokenize_pipeline.store.hash_sets import contains
@@ -44,6 +45,9 @@ class Dropped:
 def screen(job: Job, group: Group) -> tuple[Columns, Dropped]:
     columns, dropped = _read(job, group), Dropped()
     columns |= {name: group_mask(job, group, name, name == WHERE) for name in (WHERE, CONTAMINATED)}
+    if job.catalog.is_mixture:
+        columns["stratum"] = assign_strata(job.catalog, columns["file"], lambda n: group_mask(job, group, n, True))
+        columns[WHERE] = columns[WHERE] & (columns["stratum"] >= 0)
     columns = dropped.drop(columns, ~columns.pop(WHERE), "filtered")
     if job.held_out:
         is_copy = (columns["split"] == 0) & contains(job.held_out, columns["hash"][:, None])

@@ -24,6 +24,8 @@ class Reason(StrEnum):
     TRIAL_TOKENIZER = "the last tokenizer was trained under `max_files`"
     RECOVERED = "it is recovered from the output"
     OUTDATED = "the output's path changed, or this release builds it differently"
+    MIXTURE_INPUTS_CHANGED = "its filters, the held-out text or a mixture before it changed"
+    DAMAGED = "one of its files is missing or cut short"
     UNPUBLISHED = "a version that was built before is published"
     LINK_BEHIND = "`current` does not name the published version"
 
@@ -47,7 +49,16 @@ class SettingChange:
         return f"{self.name}: {self.old} -> {self.new}"
 
 
-Cause = Reason | FileChange | SettingChange
+@dataclass(frozen=True)
+class MixtureChange:
+    name: str
+    why: str
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.why}"
+
+
+Cause = Reason | FileChange | SettingChange | MixtureChange
 Causes = tuple[Cause, ...]
 
 
@@ -75,10 +86,10 @@ def setting_changes(old: Any, new: Any, name: str = "") -> Iterator[SettingChang
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
             yield from setting_changes(old.get(key), new.get(key), f"{name}.{key}".lstrip("."))
-    elif name == "sources" and len(old) == len(new):
+    elif name.endswith(("sources", ".components")) and len(old) == len(new):
         for number, pair in enumerate(zip(old, new, strict=True)):
-            yield from setting_changes(*pair, f"sources[{number}]")
-    elif name == "sources":
+            yield from setting_changes(*pair, f"{name}[{number}]")
+    elif name.endswith(("sources", ".components")):
         yield SettingChange(name, str(len(old)), f"{len(new)} entries")
     elif old != new:
         yield SettingChange(name, _shown(old), _shown(new))

@@ -1,6 +1,8 @@
 """How much work and disk a plan needs."""
 
+import contextlib
 import functools
+import math
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,10 +12,13 @@ from typing import Any
 from tokenize_pipeline.corpus.files import SourceFile
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.formats import get_formats
-from tokenize_pipeline.names import PACKED_SHARDS, RAW_CORPUS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS
-from tokenize_pipeline.publishing.manifest import VersionManifest
+from tokenize_pipeline.names import MIXED_SHARDS, PACKED_SHARDS, RAW_CORPUS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS, TRAIN
+from tokenize_pipeline.packing.budget import divide_budget
+from tokenize_pipeline.publishing.manifest import Stratum, VersionManifest
+from tokenize_pipeline.publishing.plans import planned_strata
 from tokenize_pipeline.quantities import human_bytes
 from tokenize_pipeline.steps.causes import FileChange
+from tokenize_pipeline.steps.mixed_shards.mixture import strata_of
 from tokenize_pipeline.steps.outcomes import Outcomes
 from tokenize_pipeline.steps.packed_shards.version import appendable, plan_batches
 from tokenize_pipeline.steps.raw_corpus.step import RawCorpus
@@ -40,6 +45,7 @@ def estimate(run: Run, plans: dict[str, Outcomes[Any]]) -> Estimate:
     config, project = run.config, run.project
     cache = output = sample = scratch = 0.0
     files: set[str] = set()
+    width = 2
     cached = functools.cache(lambda: {name.rpartition("/")[2] for name in (project.cache / "parts").walk()})
     for language in run.languages:
         outcomes = {step: plan[language] for step, plan in plans.items()}
@@ -67,8 +73,36 @@ def estimate(run: Run, plans: dict[str, Outcomes[Any]]) -> Estimate:
             for format in get_formats(config.output.formats):
                 token_bytes = format.text_bytes_per_token or width
                 output += total * tokens_per_byte * token_bytes * (overlap if format.holds_rows else 1)
+    if mixed := next((one.value for one in plans.get(MIXED_SHARDS, {}).values() if one.value and not one.built), None):
+        for name in (
+            name for name, one in mixed.by_name.items() if one.causes and not (one.value and one.value.manifest)
+        ):
+            tokens = sum(stratum.taken for stratum in estimated_strata(run, name))
+            output += tokens * sum(
+                format.text_bytes_per_token or width for format in get_formats(config.output.formats)
+            )
     cache += scratch + min(sample, config.sample.max_bytes or sample)
     return Estimate(len(files), int(cache), int(output), _free(project.cache), _free(project.output))
+
+
+def estimated_strata(run: Run, name: str) -> list[Stratum]:
+    """A mixture's plan from the sizes of its files, for as long as they are not tokenized."""
+    mixture, labels, available = run.config.mixtures[name], run.config.source_names, []
+    for component, languages in zip(mixture.components, strata_of(run.config, run.listing, mixture), strict=True):
+        sizes = {}
+        for language in languages:
+            files = [f for f in run.listing.files.get(language, ()) if labels[f.source] == component.source]
+            size = sum(f.entry.size * f.expansion / len(f.languages) for f in files if f.split in (None, TRAIN))
+            before = run.published.manifest(language)
+            sizes[language] = math.ceil(
+                size * (before.counts.tokens / before.counts.bytes if before else _TOKENS_PER_BYTE)
+            )
+        available.append(sizes)
+    # An estimate refuses nothing. It shows the largest budget that would fit.
+    for wanted in (mixture, mixture.model_copy(update={"tokens": None})):
+        with contextlib.suppress(PipelineError):
+            return planned_strata(mixture, available, divide_budget(name, wanted, available))
+    return []
 
 
 def check_disk(run: Run, plan: Callable[[], dict[str, Outcomes[Any]]]) -> None:

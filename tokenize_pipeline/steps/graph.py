@@ -9,10 +9,19 @@ from typing import Any
 
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.errors import PipelineError, attempt
-from tokenize_pipeline.names import PACKED_SHARDS, RAW_CORPUS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS, TRAINED_TOKENIZER
+from tokenize_pipeline.names import (
+    MIXED_SHARDS,
+    PACKED_SHARDS,
+    RAW_CORPUS,
+    SAMPLED_CORPUS,
+    TOKENIZED_DOCUMENTS,
+    TRAINED_TOKENIZER,
+)
 from tokenize_pipeline.progress import Progress
 from tokenize_pipeline.steps.checks import Check
 from tokenize_pipeline.steps.estimate import check_disk
+from tokenize_pipeline.steps.mixed_shards import step as mixed
+from tokenize_pipeline.steps.mixed_shards.checks import MIXTURE_CHECKS
 from tokenize_pipeline.steps.opening import open_run
 from tokenize_pipeline.steps.outcomes import Outcome, Outcomes
 from tokenize_pipeline.steps.packed_shards import step as packed
@@ -37,6 +46,8 @@ class Step:
     build: Callable[..., Outcomes[Any]]
     checks: Sequence[Check[Any]] = ()
     is_shared: bool = False  # It makes one result for all languages, so its asset has no partitions.
+    needs_all: bool = False  # Its inputs also have the plans of the languages that the run does not build.
+    commits: tuple[str, ...] = ()  # Steps whose versions it publishes with its own, if the run has them.
 
 
 _STEPS = {
@@ -54,19 +65,34 @@ _STEPS = {
         tokenized.build,
         DOCUMENTS_CHECKS,
     ),
+    MIXED_SHARDS: Step(
+        "Each mixture: a token budget, filled from the sources by weight, shuffled and packed.",
+        (TOKENIZED_DOCUMENTS,),
+        mixed.plan,
+        mixed.build,
+        MIXTURE_CHECKS,
+        is_shared=True,
+        needs_all=True,
+    ),
     PACKED_SHARDS: Step(
         "Shuffled, packed shards, published for training.",
         (TOKENIZED_DOCUMENTS,),
         packed.plan,
         packed.build,
         VERSION_CHECKS,
+        commits=(MIXED_SHARDS,),
     ),
 }
 
 
 def steps_of(config: Config) -> dict[str, Step]:
     """In the order in which they are built. A tokenizer that is only loaded needs no sample."""
-    names = [name for name in _STEPS if name != SAMPLED_CORPUS or config.tokenizer.needs_sample]
+    optional = {
+        SAMPLED_CORPUS: config.tokenizer.needs_sample,
+        MIXED_SHARDS: bool(config.mixtures),
+        PACKED_SHARDS: config.output.per_language,
+    }
+    names = [name for name in _STEPS if optional.get(name, True)]
     steps = {
         name: dataclasses.replace(_STEPS[name], inputs=tuple(n for n in _STEPS[name].inputs if n in names))
         for name in names
@@ -110,7 +136,7 @@ class Graph:
 
     def data_set_changes(self) -> list[str]:
         """What a commit would change beside the versions of the run's languages."""
-        return data_set_changes(self.run) if PACKED_SHARDS in self.run.request.steps else []
+        return data_set_changes(self.run) if self.run.request.publishes else []
 
     def prepare(self, name: str) -> Outcomes[Any]:
         """Builds what a step needs upstream. Returns its plan, which is then exact."""
@@ -129,6 +155,8 @@ class Graph:
         step = self.steps[name]
         for parent in step.inputs:
             self._build(parent, False)
+        for other in set(step.commits) & set(self.run.request.steps):
+            self.build(other)
         run = dataclasses.replace(self.run, force=force)
         if force:
             self._planned.pop(name, None)
@@ -160,8 +188,19 @@ class Graph:
                 if found[language].error
             }
             languages = [language for language in run.languages if language not in failed]
+            if step.needs_all and (rest := [other for other in run.roster.expected if other not in run.languages]):
+                inputs = [
+                    own | self._plan_others(parent, run, rest) for parent, own in zip(step.inputs, inputs, strict=True)
+                ]
             self._planned[name] = _at_step(name, languages, attempt(step.plan, run, languages, *inputs)) | failed
         return self._planned[name]
+
+    def _plan_others(self, name: str, run: Run, languages: list[str]) -> Outcomes[Any]:
+        others = self.of_languages(languages)
+        for step, outcomes in self._planned.items():  # What this run has built for all, they need not plan.
+            if self.steps[step].is_shared and (shared := next((one for one in outcomes.values() if one.built), None)):
+                others._planned[step] = dict.fromkeys(languages, shared)
+        return others.plan(name, run.read_limit)
 
     def _chosen(self, outcomes: Outcomes[Any]) -> Outcomes[Any]:
         """A shared tokenizer also needs the files of languages that were not asked for."""

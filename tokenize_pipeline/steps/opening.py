@@ -9,7 +9,6 @@ from tokenize_pipeline.config import Config
 from tokenize_pipeline.corpus.discover import Listing, discover
 from tokenize_pipeline.corpus.downloads import with_copies
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.names import PACKED_SHARDS
 from tokenize_pipeline.packing.mixing import language_shares
 from tokenize_pipeline.progress import Progress
 from tokenize_pipeline.publishing.guards import make_roster
@@ -17,6 +16,7 @@ from tokenize_pipeline.publishing.snapshots import DataSet
 from tokenize_pipeline.quantities import first_few
 from tokenize_pipeline.steps.languages import remember_languages
 from tokenize_pipeline.steps.locking import own_output, share_cache
+from tokenize_pipeline.steps.mixed_shards.mixture import check_languages
 from tokenize_pipeline.steps.project import Project
 from tokenize_pipeline.steps.raw_corpus.held_out import held_out_files
 from tokenize_pipeline.steps.request import Request
@@ -32,7 +32,7 @@ def open_run(config: Config, request: Request, progress: Progress, lock: bool) -
         check_lease = lambda: None  # noqa: E731
         if lock:
             stack.enter_context(share_cache(project, journal.note))
-        if lock and PACKED_SHARDS in request.steps:
+        if lock and request.publishes:
             check_lease = stack.enter_context(own_output(project.output, journal.note))
         # Both are read under the locks, since a long wait would outdate them.
         listing, published = discover(config), DataSet(project.output)
@@ -41,6 +41,7 @@ def open_run(config: Config, request: Request, progress: Progress, lock: bool) -
         if unknown := sorted(set(request.languages or ()) - {*roster.expected, *roster.removed}):
             known = first_few(roster.expected, 30)
             raise PipelineError(f"There is no language {first_few(unknown)}. The languages are {known}.")
+        check_languages(config, roster.expected)
         if weights := config.output.blend.weights:
             language_shares(dict.fromkeys(roster.expected, 1), weights, 1)
         languages = [name for name in roster.expected if name in (request.languages or [name])]

@@ -4,6 +4,8 @@ import uuid
 from dataclasses import dataclass, field
 from enum import Enum
 
+from tokenize_pipeline.names import MIXED_SHARDS, PACKED_SHARDS
+
 
 class VocabularyChoice(Enum):
     DEFAULT = "default"  # Keep it unless the settings changed, and say so if the corpus has outgrown it.
@@ -22,3 +24,7 @@ class Request:
     wants_sample: bool = False  # Even if no tokenizer is to be trained on it.
     # Another process or a retry that serves the same request does not retrain a second time.
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def publishes(self) -> bool:
+        return PACKED_SHARDS in self.steps or MIXED_SHARDS in self.steps

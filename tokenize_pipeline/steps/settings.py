@@ -6,7 +6,14 @@ from pydantic import BaseModel
 
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.corpus.traits import FILTER_SETTINGS
-from tokenize_pipeline.names import PACKED_SHARDS, RAW_CORPUS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS, TRAINED_TOKENIZER
+from tokenize_pipeline.names import (
+    MIXED_SHARDS,
+    PACKED_SHARDS,
+    RAW_CORPUS,
+    SAMPLED_CORPUS,
+    TOKENIZED_DOCUMENTS,
+    TRAINED_TOKENIZER,
+)
 from tokenize_pipeline.store.keys import checksum
 
 Settings = dict[str, dict[str, Any]]
@@ -31,13 +38,14 @@ def settings_by_step(config: Config) -> Settings:
     if config.tokenizer.extend:
         tokenizer["extend"] = _dump(config.tokenizer.extend, "freeze")
     sources = [_dump(source, "path", "name", *FILTER_SETTINGS) for source in config.sources]
-    output = _dump(config.output, "path", "blend", "max_shrink", "keep_versions")
+    output = _dump(config.output, "path", "blend", "per_language", "max_shrink", "keep_versions")
     chat = _dump(config.chat, "template", "too_long")
     if config.chat_template:
         chat["template"] = checksum(config.chat_template.encode())
     encoding = {"chat": chat} if chat else {}
     packing = {"chat": {"too_long": config.chat.too_long}} if config.has_chat else {}
-    return {
+    mixtures = {name: mixture.model_dump(mode="json") for name, mixture in config.mixtures.items()}
+    return ({MIXED_SHARDS: {"mixtures": mixtures}} if mixtures else {}) | {
         RAW_CORPUS: {"sources": sources, "on_bad_record": config.on_bad_record},
         SAMPLED_CORPUS: {"sample": _dump(config.sample), "splits": config.splits},
         TRAINED_TOKENIZER: {"tokenizer": tokenizer},

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 def conditions_on(config: Config, source: int) -> list[str]:
     """Every condition in the config that is evaluated on a source's records."""
-    return list(filter(None, [config.sources[source].where]))
+    components = (one for mixture in config.mixtures.values() for one in mixture.components)
+    claims = [one.where for one in components if one.source == config.source_names[source]]
+    return list(filter(None, dict.fromkeys([config.sources[source].where, *claims])))
 
 
 def condition_of(source: int, text: str) -> "Condition":

@@ -17,6 +17,7 @@ STAGE_VERSIONS = {
     "chat": 1,
     "tokenized_documents": 1,
     "packed_shards": 1,
+    "mixed_shards": 1,
 }
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 import sys
 from collections import Counter
 from pathlib import Path
@@ -14,6 +15,7 @@ import transformers
 from tokenize_pipeline import TokenDataset
 from tokenize_pipeline.formats.hf_trainers import TRAINER
 from tokenize_pipeline_tests.formats.printed import ODD_FOLDER, blocks, shell, two_languages
+from tokenize_pipeline_tests.lab import ROOT, Lab
 
 EOS = 2
 
@@ -53,7 +55,9 @@ def check_training(lines, data):
     model, epochs = names["model"].eval(), int(names["arguments"].num_train_epochs)
     trained = Counter(token for batch in batches for token in batch["labels"][batch["labels"] >= 0].tolist())
     assert trained == Counter(token for piece in pieces(data) for token in piece[1:] * epochs)
-    assert trained[EOS] and model.config.vocab_size == data.vocab_size == len(names["tokenizer"])
+    assert trained[names["tokenizer"].eos_token_id] and model.config.vocab_size == data.vocab_size == len(
+        names["tokenizer"]
+    )
 
     batch = names["trainer"].data_collator([names["rows"][0]])
     second = int((batch["position_ids"][0] == 0).nonzero()[1])
@@ -73,6 +77,17 @@ def test_rows_longer_than_trl_would_keep_and_a_pad_token_that_is_the_eos(lab):
     for lines in found.values():
         assert check_training(lines, data) == []
     check_training(found[TRAINER, "huggingface"].replace("**shape)", "**shape, attn_implementation='eager')"), data)
+
+
+def test_the_example_mixture(tmp_path):
+    lab = Lab(tmp_path / "project")
+    for name in ("data", "examples"):
+        shutil.copytree(ROOT / name, lab.root / name, ignore=shutil.ignore_patterns("out", ".tokenize"))
+    found = blocks(lab.cli("run", "examples/mixture.yaml").stdout)
+    data = TokenDataset(lab.root / "examples/out/mixture", mixture="pretrain")
+    assert list(found) == [(TRAINER, "huggingface"), ("TRL", "huggingface")]
+    for lines in found.values():
+        check_training(lines, data)
 
 
 def test_padded_rows_with_validation_in_a_folder_with_an_odd_name(lab):

@@ -1,6 +1,5 @@
 """Building one version of one language."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 
@@ -14,11 +13,11 @@ from tokenize_pipeline.sharding.order import split_runs
 from tokenize_pipeline.sharding.provenance import write_rejected
 from tokenize_pipeline.sharding.version import VersionWriter, shared_names
 from tokenize_pipeline.steps.causes import FileChange
-from tokenize_pipeline.steps.checks import enforce
 from tokenize_pipeline.steps.masks.kept_fields import kept_fields
 from tokenize_pipeline.steps.packed_shards.checks import VERSION_CHECKS
-from tokenize_pipeline.steps.packed_shards.sources import Inputs, inputs_by_name, make_frame, select_documents, survey
+from tokenize_pipeline.steps.packed_shards.sources import Inputs, inputs_by_name, select_documents, survey
 from tokenize_pipeline.steps.packed_shards.version import Version, appendable, filters_of, layout_key
+from tokenize_pipeline.steps.packed_shards.writing import begin_writing, describe_version, write_version
 from tokenize_pipeline.steps.raw_corpus.held_out import ensure_union
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.store.counts import VersionCounts, totals
@@ -27,39 +26,31 @@ from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import damaged_files, dump_manifest
 from tokenize_pipeline.store.parts import id_type
 from tokenize_pipeline.store.sink import FileFacts
-from tokenize_pipeline.store.tokenizer_folders import share_folder
 
 # `append` is suggested when a language of this size is packed again for new files of at most this share.
 LARGE_BYTES, _SMALL_SHARE = 10**7, 0.2
 
 
 def build_version(run: Run, version: Version, advance: Callable[[float], None]) -> VersionManifest:
-    versions = run.published.versions(version.documents.raw.language)
-    staging = versions.begin(version_name(version.key))
-    try:
-        manifest = _write(run, version, staging, advance)
-        enforce(VERSION_CHECKS, manifest)
-        versions.finish(staging, manifest)
-    except BaseException:
-        versions.clear_unfinished()
-        raise
+    versions, write = (
+        run.published.versions(version.used.raw.language),
+        functools.partial(_write, run, version, advance),
+    )
+    manifest = write_version(versions, version_name(version.key), write, VERSION_CHECKS)
     for text in _notes(run.config, manifest):
         run.journal.note(text)
     _suggest_append(run, version, manifest)
     return manifest
 
 
-def _write(run: Run, version: Version, staging: Location, advance: Callable[[float], None]) -> VersionManifest:
+def _write(run: Run, version: Version, advance: Callable[[float], None], staging: Location) -> VersionManifest:
     config, used, info = run.config, version.used, version.used.tokenizer.info
-    shared, layout, inputs = run.published.tokenizers / info.key, layout_key(run, used), inputs_by_name(used)
-    writer = VersionWriter(run.workers, staging, config.output, shared, config.packing.append)
-    writer.files |= {
-        f"tokenizer/{name}": file for name, file in share_folder(shared, info, staging / "tokenizer").items()
-    }
+    layout, inputs = layout_key(run, used), inputs_by_name(used)
+    writer = begin_writing(run, used.tokenizer, staging, config.packing.append)
     packer = _BatchPacker(run, version, writer, layout, advance)
     for names in version.batches:
         packer.add([inputs[name] for name in names])
-    if not writer.splits and (filtered := sum(batch.counts.filtered for batch in packer.batches)):
+    if not writer.splits and (filtered := sum(batch.counts.filtered for batch in packer.batches if batch.counts)):
         raise PipelineError(
             f"{used.raw.language} has no documents left: `where` is false or null for {filtered:,} of them. "
             "Widen it, or leave the language out of `languages`."
@@ -72,26 +63,13 @@ def _write(run: Run, version: Version, staging: Location, advance: Callable[[flo
         from tokenize_pipeline.steps.packed_shards.contamination import write_contamination
 
         writer.files |= write_contamination(run, list(inputs.values()), staging)
-    return VersionManifest(
-        language=used.raw.language,
-        version=version_name(version.key),
-        key=version.key,
-        keys=Keys(used.raw.key, info.key, used.key, version.copies, layout, version.matches),
-        engine=used.encoder.engine,
-        formats=list(config.output.formats),
-        id_type=id_type(info.largest_id).name,
-        tokenizer=info.facts,
-        tokenizer_origin=dataclasses.replace(used.tokenizer.kept, request_id=None, replaces=None),
-        settings=run.settings,
-        frame=make_frame(config, used.tokenizer),
-        # The records come from the step before, so that the check notices a batch that was lost.
-        counts=VersionCounts(
-            **totals(VersionCounts, [one.counts for one in packer.batches]) | {"records": used.counts.records}
-        ),
-        splits=writer.splits,
-        files=writer.files,
-        batches=packer.batches,
-        chat=used.manifest.chat if used.manifest else None,
+    # The records come from the step before, so that the check notices a batch that was lost.
+    counts = totals(VersionCounts, [batch.counts for batch in packer.batches if batch.counts]) | {
+        "records": used.counts.records
+    }
+    keys = Keys(used.raw.key, info.key, used.key, version.copies, layout, version.matches)
+    return describe_version(
+        run, used.raw.language, version.key, keys, used, VersionCounts(**counts), writer, packer.batches
     )
 
 
@@ -134,7 +112,7 @@ class _BatchPacker:
                 )
                 dropped = f"{selected.selection.dropped.digest:016x}"
                 old = old if old and old.dropped == dropped else None
-            if old and self._old:
+            if old and old.counts and self._old:
                 share = functools.partial(self._writer.share, number, source=self._source, manifest=self._old)
                 splits = {split: share(split, old=self._splits[split][old_number]) for split in old.splits}
                 dropped, counts = old.dropped, old.counts

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tokenize_pipeline.compute.batching import batches
 from tokenize_pipeline.config import Config
+from tokenize_pipeline.config.models import Packing
 from tokenize_pipeline.corpus.splits import split_names
 from tokenize_pipeline.publishing.manifest import Frame
 from tokenize_pipeline.sharding import job as sizes
@@ -20,7 +21,7 @@ from tokenize_pipeline.steps.tokenized_documents.encoders import encode_by_refer
 from tokenize_pipeline.steps.tokenized_documents.parts import read_repairing
 from tokenize_pipeline.steps.trained_tokenizer.fit import adds_bos
 from tokenize_pipeline.steps.trained_tokenizer.step import ReadyTokenizer
-from tokenize_pipeline.store.counts import ReadCounts, RowCounts, VersionCounts, totals
+from tokenize_pipeline.store.counts import ChatCounts, ReadCounts, RowCounts, VersionCounts, totals
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.parts import id_type
 
@@ -32,6 +33,7 @@ class Selected:
     job: Job
     selection: Selection
     read: ReadCounts
+    chat: ChatCounts
 
     def counts(self, splits: Sequence[RowCounts], documents: int) -> VersionCounts:
         """The tokens are counted here from what was read, so that the check against those written means something."""
@@ -60,6 +62,8 @@ def select_documents(
     held_out: Location | None,
     scratch: Location,
     kept_types: bytes | None = None,
+    packing: Packing | None = None,
+    check_ids: bool = True,
 ) -> Selected:
     """Every byte of the parts is checked here, before any of their ids is published.
 
@@ -75,18 +79,19 @@ def select_documents(
         id_type(info.largest_id),
         frame,
         pad_id,
-        config.packing,
+        packing or config.packing,
         config.splits,
         names,
         held_out,
         config.chat.too_long if config.has_chat else None,
     )
     job.save_catalog(catalog := make_catalog(run, every, kept_types))
-    own = survey(run, [planned for _, parts in inputs for planned in parts], check_ids=True)
+    own = survey(run, [planned for _, parts in inputs for planned in parts], check_ids)
     surveys = own + survey(run, [planned for _, parts in earlier for planned in parts], check_ids=False)
     groups = [make_groups(catalog, surveys, numbers) for numbers in (range(len(own)), range(len(own), len(surveys)))]
     read = ReadCounts(**totals(ReadCounts, [found.summary for found in own]))
-    return Selected(job, select(run.workers, job, *groups), read)
+    chat = sum((found.summary.chat for found in own if found.summary.chat), ChatCounts())
+    return Selected(job, select(run.workers, job, *groups), read, chat)
 
 
 def make_catalog(run: Run, inputs: Inputs, types: bytes | None = None) -> Catalog:
@@ -94,13 +99,17 @@ def make_catalog(run: Run, inputs: Inputs, types: bytes | None = None) -> Catalo
     every = [one for _, parts in inputs for one in parts]
     numbers = [number for number, (_, parts) in enumerate(inputs) for _ in parts]
     masks: list[dict[str, str]] = [{} for _ in every]
-    wheres = [run.config.sources[one.part.file.source].where for one in every]
-    for where in filter(None, dict.fromkeys(wheres)):
+    wanted: dict[tuple[str, str], list[int]] = {}  # By the mask's name and its condition.
+    for n, (one, number) in enumerate(zip(every, numbers, strict=True)):
+        conditions = {claim.mask: claim.condition for claim in inputs[number][0].claims}
+        for name, where in (conditions | {WHERE: run.config.sources[one.part.file.source].where}).items():
+            if where:
+                wanted.setdefault((name, where), []).append(n)
+    for (name, where), chosen in wanted.items():
         from tokenize_pipeline.steps.masks.where import where_masks
 
-        chosen = [n for n, own in enumerate(wheres) if own == where]
         for n, path in zip(chosen, where_masks(run, [every[n] for n in chosen], where), strict=True):
-            masks[n][WHERE] = path
+            masks[n][name] = path
     for search in {one.search.key: one.search for one in every if one.search}.values():
         from tokenize_pipeline.steps.masks.decontaminate import contamination_masks
 

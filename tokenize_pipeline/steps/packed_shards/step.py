@@ -8,10 +8,10 @@ from tokenize_pipeline.errors import PipelineError, attempt
 from tokenize_pipeline.names import PACKED_SHARDS
 from tokenize_pipeline.publishing.manifest import MANIFEST
 from tokenize_pipeline.publishing.versions import version_name
-from tokenize_pipeline.steps.causes import Causes, FileChange, Reason
+from tokenize_pipeline.steps.causes import Causes, FileChange, Reason, describe
 from tokenize_pipeline.steps.masks.matches import known_matches
 from tokenize_pipeline.steps.outcomes import Outcome, Outcomes, for_each
-from tokenize_pipeline.steps.packed_shards.commit import commit, held_out_sets, prepare_output
+from tokenize_pipeline.steps.packed_shards.commit import commit, held_out_sets, language_member, prepare_output
 from tokenize_pipeline.steps.packed_shards.version import Version, plan_batches, used_documents, version_key
 from tokenize_pipeline.steps.raw_corpus.held_out import union_key
 from tokenize_pipeline.steps.run import Run
@@ -57,7 +57,9 @@ def build(run: Run, planned: Outcomes[Version], documents: Outcomes[Documents]) 
     if stale := {name: outcome for name, outcome in outcomes.items() if outcome.value and not outcome.value.manifest}:
         outcomes |= _build_all(run, stale)
     ready = {language: outcome for language, outcome in outcomes.items() if not outcome.error}
-    for language in commit(run, ready):
+    members = {language: language_member(run, outcome.known) for language, outcome in ready.items()}
+    causes = {language: describe(outcome.causes) for language, outcome in ready.items()}
+    for language in commit(run, members, causes, {language: documents[language].known for language in ready}):
         waiting = dataclasses.replace(ready[language].known, is_waiting=True)
         outcomes[language] = dataclasses.replace(ready[language], value=waiting)
     return outcomes

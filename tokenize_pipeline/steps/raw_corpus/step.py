@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.corpus.files import SourceFile
 from tokenize_pipeline.errors import PipelineError, attempt
-from tokenize_pipeline.names import PACKED_SHARDS, RAW_CORPUS, SAMPLED_CORPUS
+from tokenize_pipeline.names import MIXED_SHARDS, PACKED_SHARDS, RAW_CORPUS, SAMPLED_CORPUS
 from tokenize_pipeline.publishing.guards import why_refused
 from tokenize_pipeline.publishing.manifest import SOURCES, SourceDigests
+from tokenize_pipeline.publishing.snapshots import member_name
 from tokenize_pipeline.steps.causes import Causes, Reason, file_changes
 from tokenize_pipeline.steps.outcomes import Outcome, Outcomes, for_each
 from tokenize_pipeline.steps.raw_corpus.digests import digest_files, with_digests
@@ -103,10 +104,16 @@ def raw_key(config: Config, language: str, files: list[SourceFile], names: list[
 
 
 def _newly_filtered(run: Run, language: str, files: list[SourceFile]) -> list[int]:
-    """The sources whose `where` or `keep_fields` the published version was not built with."""
+    """The sources whose `where` or `keep_fields` what is published was not built with."""
     manifest, settings = run.published.manifest(language), selection_settings(run.config)
     before = manifest.settings[PACKED_SHARDS] if manifest else {}
     new = {name.partition(".")[0] for name, value in settings.items() if value not in before.values()}
+    for name, mixture in run.config.mixtures.items():
+        manifest = run.published.manifest(member_name(name))
+        old = manifest.settings[MIXED_SHARDS]["mixtures"][name]["components"] if manifest else []
+        known = {(one["source"], one["where"]) for one in old}
+        changed = (one for one in mixture.components if one.where and (one.source, one.where) not in known)
+        new |= {f"sources[{run.config.source_names.index(one.source)}]" for one in changed}
     return sorted({file.source for file in files if f"sources[{file.source}]" in new}) if new else []
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from tokenize_pipeline.corpus.discover import Listing
 from tokenize_pipeline.errors import PipelineError, attempt
-from tokenize_pipeline.names import PACKED_SHARDS, SAMPLED_CORPUS, TRAINED_TOKENIZER
+from tokenize_pipeline.names import SAMPLED_CORPUS, TRAINED_TOKENIZER
 from tokenize_pipeline.publishing.guards import Roster, input_bytes
 from tokenize_pipeline.publishing.manifest import VersionManifest
-from tokenize_pipeline.publishing.snapshots import DataSet
+from tokenize_pipeline.publishing.snapshots import DataSet, member_name
 from tokenize_pipeline.quantities import first_few, human_bytes
 from tokenize_pipeline.steps.causes import Causes, Reason, describe, setting_changes
 from tokenize_pipeline.steps.project import Project
@@ -36,6 +36,16 @@ def decide(request: Request, situation: Situation, group: str, languages: list[s
     return Decision(languages, error=found) if isinstance(found, PipelineError) else found
 
 
+def own_members(published: DataSet, roster: Roster, group: str, languages: list[str]) -> list[str]:
+    """The published languages and mixtures that have a group's tokenizer."""
+    snapshot = published.snapshot
+    mixtures = [
+        member_name(name) for name, member in snapshot.mixtures.items() if member.inputs.keys() - roster.foreign
+    ]
+    own = [name for name in languages if name in snapshot.languages and name not in roster.foreign]
+    return own + (mixtures if group == SHARED else [])
+
+
 def refuse_change(causes: Causes) -> PipelineError:
     return PipelineError(
         f"The ids would change ({describe(causes)}), but `freeze: true` or `--keep-tokenizer` keeps the vocabulary. "
@@ -55,7 +65,7 @@ def _decide(request: Request, situation: Situation, group: str, languages: list[
     config, choice, roster = situation.project.config, request.vocabulary, situation.roster
     fingerprint = origin.fingerprint() if (origin := origin_of(config, group)) else None
     keys = tokenizer_keys(situation.settings, fingerprint, group)
-    manifests = _one_of_each_tokenizer(situation.published, [name for name in languages if name not in roster.foreign])
+    manifests = _one_of_each_tokenizer(situation.published, own_members(situation.published, roster, group, languages))
     matching = [
         manifest
         for manifest in manifests
@@ -98,7 +108,7 @@ def _decide(request: Request, situation: Situation, group: str, languages: list[
     from tokenize_pipeline.steps.trained_tokenizer.making import check_training
 
     files = [file for language in languages for file in situation.listing.files.get(language, ())]
-    check_training(config, origin, files, packs=PACKED_SHARDS in request.steps)
+    check_training(config, origin, files, packs=request.publishes)
     warning = (
         f"The tokenizer is trained anew ({describe(decision.causes)}). If the vocabulary changes, all its text is "
         "tokenized again, and earlier ids no longer apply."
@@ -116,7 +126,7 @@ def _ids_key(manifest: VersionManifest, fingerprint: object, group: str) -> str 
 def _one_of_each_tokenizer(published: DataSet, languages: list[str]) -> list[VersionManifest]:
     found: dict[str, VersionManifest] = {}
     for language in languages:
-        member = published.snapshot.languages.get(language)
+        member = published.snapshot.members.get(language)
         if member and member.tokenizer not in found and (manifest := published.manifest(language)):
             found[member.tokenizer] = manifest
     return list(found.values())

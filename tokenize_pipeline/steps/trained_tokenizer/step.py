@@ -11,7 +11,7 @@ from tokenize_pipeline.steps.outcomes import Outcome, Outcomes, for_each
 from tokenize_pipeline.steps.request import VocabularyChoice
 from tokenize_pipeline.steps.run import SHARED, Decision, Run
 from tokenize_pipeline.steps.sampled_corpus.step import Sample
-from tokenize_pipeline.steps.trained_tokenizer.decision import refuse_change, refuse_second_vocabulary
+from tokenize_pipeline.steps.trained_tokenizer.decision import own_members, refuse_change, refuse_second_vocabulary
 from tokenize_pipeline.steps.trained_tokenizer.keys import folder_key, kept_places, origin_of
 from tokenize_pipeline.store.keys import make_key
 from tokenize_pipeline.store.location import Location
@@ -76,16 +76,20 @@ def _plan_group(run: Run, group: str, sample: Sample | None) -> Outcome[ReadyTok
 
 def _checked(run: Run, group: str, outcome: Outcome[ReadyTokenizer]) -> Outcome[ReadyTokenizer]:
     """The guards that need the tokenizer itself."""
-    decision, members, foreign = run.decisions[group], run.published.snapshot.languages, run.roster.foreign
+    decision, members, foreign = run.decisions[group], run.published.snapshot.members, run.roster.foreign
     if outcome.value is None:
         return outcome
     info, kept = outcome.value.info, outcome.value.kept
-    own = [language for language in decision.languages if language in members and language not in foreign]
+    own = own_members(run.published, run.roster, group, decision.languages)
     if decision.is_pinned and own and info.identity not in {members[language].vocabulary for language in own}:
         manifests = filter(None, map(run.published.manifest, own))
         if not any(manifest.tokenizer_origin.model == kept.model for manifest in manifests):
             raise refuse_change(decision.causes)
-    if group == SHARED and not own and any(members[language].vocabulary != info.identity for language in foreign):
+    if (
+        group == SHARED
+        and not own
+        and any(run.published.snapshot.guarded[name].vocabulary != info.identity for name in foreign)
+    ):
         raise refuse_second_vocabulary(run.published, run.roster)
     return outcome
 
@@ -116,8 +120,8 @@ def _find(run: Run, decision: Decision, kept: KeptTokenizer) -> Outcome[ReadyTok
 
 def _places(run: Run, decision: Decision, keys: list[str]) -> Iterator[Location]:
     yield from (store / key for store in (run.project.tokenizers, run.published.tokenizers) for key in keys)
-    published = run.published.snapshot.languages
-    yield from (run.published.folder(name) / "tokenizer" for name in decision.languages if name in published)
+    own = own_members(run.published, run.roster, run.group_of(decision.languages[0]), decision.languages)
+    yield from (run.published.folder(name) / "tokenizer" for name in own)
 
 
 def _save(run: Run, group: str, planned: ReadyTokenizer) -> ReadyTokenizer:

@@ -1,0 +1,1 @@
+"""A version of each mixture: a token budget, filled from sources by weight."""
