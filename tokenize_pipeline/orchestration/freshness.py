@@ -30,16 +30,19 @@ def refresh(catalog: Catalog, config: Config, instance: dg.DagsterInstance) -> s
             due = {
                 name: one for name, one in current.items() if name not in stale or catalog.partition(step, name) in red
             }
-            if events := list(history.missing(step, due)):
-                for event in events:
-                    instance.report_runless_asset_event(event)
-                for result in evaluate_checks(catalog, step, current, project):
+            for event in history.missing(step, due):
+                instance.report_runless_asset_event(event)
+            for result in evaluate_checks(catalog, step, current, project):
+                if not internals.shown_check(instance, result.asset_check_key):  # As after a run that never got here.
                     instance.report_runless_asset_event(result)
             # A shared result is current whatever becomes of one language's files.
             plan = current if catalog.steps[step].is_shared and current else plans[step]
             reasons, is_error = _reasons(step, plan, failed)
             if step == graph.run.request.steps[-1] and (changes := graph.data_set_changes()):
                 reasons["the data set"] = "; ".join(changes)
+            # A graph that is zoomed out shows no warning, so an output that is out of date would be green.
+            is_output = not any(step in other.inputs for other in catalog.steps.values())
+            is_error |= is_output and bool(reasons) and history.knows(step)
             _show(instance, up_to_date(catalog.keys[step], reasons, is_error))
     return f"Out of date: {first_few(stale)}." if stale else "All languages are up to date."
 

@@ -20,6 +20,9 @@ class History:
         # Once a language has a new event, its later steps need one too, or Dagster calls them unsynced.
         self._changed: set[str] = set()
 
+    def knows(self, step: str) -> bool:
+        return bool(self._recorded(step))
+
     def unanswered(self, step: str) -> set[internals.Partition]:
         """The partitions that a run planned, and did not materialize."""
         return {partition for partition, versions in self._recorded(step).items() if versions is None}

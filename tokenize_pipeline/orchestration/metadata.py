@@ -25,6 +25,8 @@ from tokenize_pipeline.store.keys import make_key
 # The counts of what was read and of what was written have the same names, so each gets a label of its own.
 _READ_LABELS = {"documents": "documents_read", "bytes": "text_bytes", "tokens": "text_tokens"}
 _WRITTEN_LABELS = {"documents": "documents_written", "tokens": "tokens_written"}
+# Over time, Dagster draws one line for each label, through all partitions. These get a label for each language too.
+_TRENDS = ("input_bytes", "documents_written", "tokens_written", "bytes_per_token", "vocabulary_use")
 
 
 def code_version(config: Config, step: str) -> str:
@@ -57,11 +59,8 @@ def describe(outcome: Outcome[Any], language: str | None, project: Project) -> d
     shown |= _facts(outcome.value, language or "", project)
     shown |= {"mb_per_second": round(outcome.bytes_per_second / 1e6, 2)} if outcome.bytes_per_second else {}
     shown |= {"path": dg.MetadataValue.path(str(shown["path"]))} if "path" in shown else {}
-    # Dagster draws one line for each label, through all the partitions.
-    return {
-        f"{language}/{label}" if language and type(value) in (int, float) else label: value
-        for label, value in shown.items()
-    }
+    trends = [label for label in _TRENDS if language and label in shown]
+    return shown | {f"trend/{language}/{label}": shown[label] for label in trends}
 
 
 def _facts(value: object, language: str, project: Project) -> dict[str, Any]:

@@ -56,7 +56,8 @@ def serve(config: Config, port: int, say: Callable[[str], None]) -> None:
         servers.append(start(["dagster_webserver", "--host", HOST, "--port", str(port), *shared]))
         servers.append(start([f"{__package__}.daemon", "run", *shared]))
         _wait_until(lambda: _post(url, "{ version }"), servers, log)
-        say(f"Dagster is at {url}/asset-groups")
+        # The group's page has no sidebar, which leaves the assets the room to show their checks.
+        say(f"Dagster is at {url}/locations/{LOCATION}/asset-groups/{loaded.resource}/lineage")
         say('To build, click "Materialize all", choose "All" or some languages, and launch.')
         say(f"Ctrl-C stops it, and the schedule with it. Its log is {log}")
         for now in _watch(config):
@@ -67,13 +68,10 @@ def serve(config: Config, port: int, say: Callable[[str], None]) -> None:
                     say(f"Error: {now}")
                     report_error(loaded, instance, now)
                 error = now
-            elif now != loaded:
-                if _post(url, _RELOAD):
-                    say("The config or the list of languages changed, so the definitions were loaded again.")
-                    loaded, error = now, None
-            elif error:
-                say("The error is gone.")
-                error = None
+            # After an error too, since a person may have loaded the wrong config with "Reload definitions".
+            elif (error or now != loaded) and _post(url, _RELOAD):
+                say("The config or the list of languages changed, so the definitions were loaded again.")
+                loaded, error = now, None
 
 
 def _watch(config: Config) -> Iterator[Catalog | str]:

@@ -71,10 +71,10 @@ def test_one_run_builds_all_with_keys_as_data_versions_and_passing_checks(traini
         "first build",
         str(lab.current().resolve()),
     )
-    assert shown["en/tokens_written"] == dg.IntMetadataValue(len(lab.documents()[0]))
+    assert shown["tokens_written"] == dg.IntMetadataValue(len(lab.documents()[0]))
     numbers = "documents_written text_bytes text_tokens bytes_per_token rows padding mb_per_second "
     numbers += "tokens_per_word unknown_rate vocabulary_use packing_efficiency"
-    assert all(isinstance(shown[f"en/{name}"].value, int | float) for name in numbers.split())
+    assert all(isinstance(shown[name].value, int | float) for name in numbers.split())
     checks = {check.check_name: check for check in result.get_asset_check_evaluations()}
     assert set(checks) == {
         "ids_within_vocabulary",
@@ -216,14 +216,16 @@ def test_a_step_reports_what_it_had_to_build_upstream(lab, instance):
 
 def test_a_label_has_one_meaning_and_each_language_its_own_plots(training_lab, instance):
     result = materialize(fill(training_lab), instance)
-    values = {}
+    values, trends = {}, {}
     for event in result.get_asset_materialization_events():
         for label, entry in event.materialization.metadata.items():
-            if type(entry.value) in (int, float) and event.partition and "mb_per_second" not in label:
-                assert label.startswith(f"{event.partition}/")
-                values.setdefault(label, set()).add(entry.value)
+            if label.startswith("trend/"):
+                trends.setdefault(label, set()).add(event.partition)
+            if type(entry.value) in (int, float) and label != "mb_per_second":
+                values.setdefault((event.partition, label), set()).add(entry.value)
     assert {len(found) for found in values.values()} == {1}
-    assert values["en/tokens_written"] == {values["en/text_tokens"].pop() + len(SAMPLE["en"])}
+    assert values["en", "trend/en/tokens_written"] == {values["en", "text_tokens"].pop() + len(SAMPLE["en"])}
+    assert all(languages == {label.split("/")[1]} for label, languages in trends.items())
 
 
 def test_a_long_step_logs_its_progress(lab, instance, monkeypatch):

@@ -70,8 +70,10 @@ class TestOneServer:
 
     def test_materialize_all_publishes_the_good_language_and_a_retry_mends_the_bad(self, lab, server):
         lab.write("raw/de/1.jsonl", prose(40, 1)), lab.write("raw/en/1.jsonl", "broken\n")
+        poll(lambda: "packed_shards" in (server.reasons() or ()))
         with browser_page(server.url) as page:
-            page.goto(f"{server.url}/asset-groups")
+            page.goto(re.search(r"Dagster is at (\S+)", poll((lab.root / "said").read_text))[1])
+            expect(page.get_by_text(re.compile(r"[0-9] / [0-9] Passed")).first).to_be_visible(timeout=60_000)
             page.get_by_role("button", name="Materialize all").click()
             page.get_by_role("button", name="All", exact=True).click()
             page.get_by_role("button", name="Launch").click()
@@ -147,7 +149,7 @@ class TestOneServer:
         bad, runs = lab.write("raw/en/7.jsonl", "broken\n"), len(server.runs())
         server.start_sensor()
         poll(lambda: "7.jsonl, line 1" in str(server.reasons()))
-        query = "mutation($it: SensorSelector!) { sensorDryRun(selectorData: $it) "
+        query = "mutation($it: SensorSelector!) { sensorDryRun(selectorData: $it, cursor: null) "
         query += "{ ... on DryRunInstigationTick { evaluationResult { skipReason } } } }"
         tick = server.ask(query, it={"sensorName": "files_changed", **REPOSITORY})["evaluationResult"]
         assert tick == {"skipReason": "Failed on its data, and unchanged since: en."}
@@ -173,12 +175,14 @@ def test_terminate_stops_a_run_and_the_sensor_resumes_one_that_was_stopped_with_
 
     with ui(lab) as server:
         run_id = server.launch("build_shards", {"dagster/partition": "en"})
-        poll(lambda: re.search(r"Training: \d+ s so far", log(run_id)) and workers())
+        for worker in poll(workers):
+            worker.suspend()  # So that the step is a long one on any machine.
+        poll(lambda: re.search(r"Sampling: \S+ \w+ of|Training: \d+ s so far", log(run_id)))
         assert server.runs()[0]["status"] == "STARTED"
         server.ask("mutation($id: String!) { terminateRun(runId: $id) { __typename } }", id=run_id)
         poll(lambda: server.runs()[0]["status"] == "CANCELED" and not workers(), 30)
         server.start_sensor()
-        poll(lambda: server.runs()[0]["status"] == "STARTING")
+        poll(lambda: server.runs()[0]["status"] in ("STARTING", "STARTED"))
     assert not lab.current().exists()
     (lab.root / "raw/en/slow.jsonl").unlink()
     with ui(lab.set(**SETTINGS)) as server:

@@ -7,13 +7,14 @@ import time
 import dagster as dg
 import pytest
 
-from tokenize_pipeline.orchestration import automation, survey
+from tokenize_pipeline.names import ASSETS
+from tokenize_pipeline.orchestration import automation, internals, survey
 from tokenize_pipeline.orchestration.instance import NO_CAPTURE, open_instance
 from tokenize_pipeline.steps.project import Project
 from tokenize_pipeline.tokenizer import encode as encoding
 from tokenize_pipeline_tests.corpus.test_web import C4, by_language, gz, hub  # noqa: F401
 from tokenize_pipeline_tests.lab import Lab, jsonl, prose
-from tokenize_pipeline_tests.orchestration.driving import LANGUAGES, Ticks, fill, red, retrain, unsynced
+from tokenize_pipeline_tests.orchestration.driving import LANGUAGES, Ticks, fill, materialize, red, retrain, unsynced
 
 HELD = "Failed on its data, and unchanged since: {}."
 
@@ -180,12 +181,22 @@ def test_the_graph_says_what_is_out_of_date_and_why(training_lab, instance):
         "tokenized_documents": {"en": "en/b.jsonl was added"},
         "packed_shards": {"de, ru": setting, "en": f"en/b.jsonl was added; {setting}"},
     }
+    shown = [internals.shown_check(instance, dg.AssetCheckKey(dg.AssetKey(name), "up_to_date")) for name in ASSETS[3:5]]
+    assert [check.severity.value for check in shown] == ["WARN", "ERROR"]  # Only an error colours the asset.
     count = event_count(instance)
     assert ticks.look() and event_count(instance) == count and not instance.get_runs()
     lab.run(languages="en")
     assert ticks.look() == {"packed_shards": {"de, ru": setting}}
     lab.file.write_text("sourcse: []")
     assert "Did you mean `sources`" in ticks.look()["raw_corpus"]["error"]
+
+
+def test_checks_that_a_failed_run_never_reached_are_evaluated_again(lab, instance):
+    fill(lab).run()
+    assert not materialize(lab, instance, None, languages=["misspelt"]).success
+    key = dg.AssetCheckKey(dg.AssetKey("packed_shards"), "tokens_add_up")
+    assert internals.shown_check(instance, key) is None
+    assert Ticks(lab, instance).look() == {} and internals.shown_check(instance, key).passed
 
 
 def test_files_that_are_too_large_to_hash_in_a_tick_are_named(training_lab, instance, monkeypatch):
@@ -234,6 +245,8 @@ def test_a_tick_builds_a_new_commit_of_a_hub_data_set(lab, hub, instance):  # no
     ticks = Ticks(by_language(lab), instance)
     assert (ticks.schedule(), ticks.schedule()) == (["de", "en"], "Nothing changed.")
     hub.publish(C4 | {"en/c4-train.00001.json.gz": gz(["newer"])})
+    calls = hub.calls["api"]
     assert list(ticks.look()["packed_shards"]) == ["en"]
+    assert hub.calls["api"] - calls <= 4  # At 30 looks in five minutes, of the 500 calls that the Hub allows.
     assert (ticks.sensor(), ticks.sensor()) == (["en"], "Nothing changed.")
     assert "newer" in lab.texts()
