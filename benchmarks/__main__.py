@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import against_peers, chat, from_the_ui, growth, long_documents, own_costs, vocabularies
+from benchmarks import against_peers, chat, filters, from_the_ui, growth, long_documents, own_costs, vocabularies
 from benchmarks.inputs import Inputs
 
 CASES = {
@@ -15,6 +15,8 @@ CASES = {
         against_peers.training,
         against_peers.families,
         chat.chat,
+        filters.kept_fields,
+        filters.decontamination,
         own_costs.defaults,
         own_costs.reruns,
         from_the_ui.ui,

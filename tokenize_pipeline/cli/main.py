@@ -188,29 +188,26 @@ def show(
     language: Languages = None,
     split: Annotated[str, Option(help="The split to show.")] = TRAIN,
     row: Annotated[int, Option(min=0, help="The first row to show, from 0.")] = 0,
-    count: Annotated[int, Option("--count", "-n", min=1, help="Rows for each language.")] = 1,
+    where: Annotated[str | None, Option(metavar="SQL", help="Find documents by their kept fields.")] = None,
+    count: Annotated[
+        int | None, Option("--count", "-n", min=1, help="For each language: rows (1), or documents found (10).")
+    ] = None,
     ids: Annotated[bool, Option("--ids", help="Print the ids too.")] = False,
     overrides: Overrides = None,
 ) -> None:
     """Decode rows, with each document's source file and record."""
-    from tokenize_pipeline.commands.show import TRAINED_MARKS, decode_rows
+    from tokenize_pipeline.cli.rows import print_found, print_rows
 
     published = _published(config, overrides)[0]
     names = published.choose(language or [])
     having = [name for name in names if split in published.required_manifest(name).splits]
+    if where is not None:
+        if row:
+            raise PipelineError("--where searches all the rows. Leave --row out.")
+        print_found(published, having or names, split, where, count or 10, ids)
+        return
     for name in language or having or names:
-        for found in decode_rows(published, name, split, row, count):
-            say(f"=== {name}, {split}, row {found.number} of {found.of:,}")
-            for piece in found.pieces:
-                span = f"tokens {piece.start:,} to {piece.start + len(piece.ids):,} of {piece.document_length:,}"
-                if piece.labels:
-                    trained = sum(label >= 0 for label in piece.labels)
-                    span += f", {trained:,} trained, between {' and '.join(TRAINED_MARKS)}"
-                say(f"--- {piece.file}, record {piece.record}, {span}\n{piece.text}")
-                if ids:
-                    say(f"{piece.ids}\nlabels: {piece.labels}" if piece.labels else str(piece.ids))
-            if found.padding:
-                say(f"--- {counted(found.padding, 'token')} of padding")
+        print_rows(published, name, split, row, count or 1, ids)
 
 
 @app.command()

@@ -1,8 +1,9 @@
 """`show`: published rows as text, with the file and record that each piece came from."""
 
 import bisect
+import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from tokenize_pipeline.formats.base import IGNORED_LABEL
 from tokenize_pipeline.formats.tables import number_chunks
 from tokenize_pipeline.loader.split import PublishedSplit
 from tokenize_pipeline.publishing.snapshots import DataSet
+from tokenize_pipeline.store.location import Location
 
 TRAINED_MARKS = ("⟦", "⟧")
 
@@ -26,7 +28,8 @@ class Piece:
     document_length: int
     ids: list[int]
     text: str
-    labels: list[int] | None = None
+    labels: list[int] | None
+    document: int  # Its row in documents.parquet.
 
 
 @dataclass(frozen=True)
@@ -37,17 +40,26 @@ class Row:
     padding: int
 
 
-def decode_rows(published: DataSet, language: str, split: str, first: int, count: int) -> Iterator[Row]:
+def open_batches(published: DataSet, language: str, split: str) -> list[PublishedSplit]:
     manifest, version = published.required_manifest(language), published.folder(language)
     if split not in manifest.splits:
         raise PipelineError(f"{version} has no split {split!r}. It has {', '.join(manifest.splits)}.")
     format = get_formats(manifest.formats)[0].name
-    batches = [PublishedSplit(version, manifest, split, format, batch) for batch in manifest.batches_of(split).values()]
+    return [PublishedSplit(version, manifest, split, format, batch) for batch in manifest.batches_of(split).values()]
+
+
+def decode_rows(published: DataSet, language: str, split: str, first: int, count: int) -> Iterator[Row]:
+    rows = sum(batch.row_count for batch in open_batches(published, language, split))
+    if first >= rows:
+        raise PipelineError(f"There is no row {first}: {split} of {language} has {rows}, from 0.")
+    return decode_chosen(published, language, split, range(first, min(first + count, rows)))
+
+
+def decode_chosen(published: DataSet, language: str, split: str, numbers: Iterable[int]) -> Iterator[Row]:
+    batches = open_batches(published, language, split)
+    manifest, tokenizer = batches[0].manifest, _tokenizer(batches[0].version)
     firsts = list(itertools.accumulate((batch.row_count for batch in batches), initial=0))
-    if first >= firsts[-1]:
-        raise PipelineError(f"There is no row {first}: {split} of {language} has {firsts[-1]}, from 0.")
-    tokenizer = Tokenizer.from_buffer((version / "tokenizer/tokenizer.json").read())
-    for number in range(first, min(first + count, firsts[-1])):
+    for number in numbers:
         position = bisect.bisect_right(firsts, number) - 1
         source, own = batches[position], number - firsts[position]
         listed, pieces = source.pieces(own), []
@@ -57,8 +69,14 @@ def decode_rows(published: DataSet, language: str, split: str, first: int, count
             origin, mine, rest = source.document(place), rest[:length], rest[length:]
             own_labels, labels = labels[:length] or None, labels[length:]
             text = _marked(tokenizer, mine, own_labels) if own_labels else tokenizer.decode(mine, False)
-            pieces.append(Piece(origin["file"], origin["record"], start, origin["length"], mine, text, own_labels))
+            known = origin["file"], origin["record"], start, origin["length"]
+            pieces.append(Piece(*known, mine, text, own_labels, source.batch.first_document + place))
         yield Row(number, firsts[-1], pieces, len(rest))
+
+
+@functools.lru_cache(maxsize=1)
+def _tokenizer(version: Location) -> Tokenizer:
+    return Tokenizer.from_buffer((version / "tokenizer/tokenizer.json").read())
 
 
 def _marked(tokenizer: Tokenizer, ids: list[int], labels: list[int]) -> str:

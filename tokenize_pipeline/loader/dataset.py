@@ -14,6 +14,7 @@ from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.formats import get_format, get_formats
 from tokenize_pipeline.loader.batches import collate
 from tokenize_pipeline.loader.finding import find_versions
+from tokenize_pipeline.loader.origins import Origins
 from tokenize_pipeline.loader.split import PublishedSplit
 from tokenize_pipeline.loader.windows import Windows
 from tokenize_pipeline.names import TRAIN
@@ -113,6 +114,18 @@ class TokenDataset:
         if source.manifest.has_labels:
             item["labels"] = source.labels(self._rows[batch].start_of(number), ids)
         return item
+
+    def origins(self, index: int) -> list[dict[str, Any]]:
+        """For each document in the item, in order: `source`, `language`, `file`, `record` and its kept fields."""
+        batch, number = self._locate(index)
+        split = self._splits[batch]
+        return [
+            self._origins[split.version].of(split.document(place)) for place, *_ in self._rows[batch].pieces(number)
+        ]
+
+    @functools.cached_property
+    def _origins(self) -> dict[Location, Origins]:
+        return {split.version: Origins(split) for split in self._splits}
 
     def _locate(self, index: int) -> tuple[int, int]:
         index = range(len(self))[operator.index(index)]

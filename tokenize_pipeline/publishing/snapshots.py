@@ -52,6 +52,7 @@ class Member:
     config: str | None = None  # The file that published it, from the output folder.
     sources: list[str] = field(default_factory=list)
     input_bytes: int | None = None
+    source_files: list[tuple[str, int]] = field(default_factory=list)  # Whose the files in sources.json are, in order.
     is_trial: bool = False  # `max_files` left files out.
     # Keys of the cached hashes of its own held-out texts, and of all those that its training split was searched for.
     held_out: str = ""

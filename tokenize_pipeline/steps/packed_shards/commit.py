@@ -5,6 +5,7 @@ the languages that the run left as they are, wait until those are built too.
 """
 
 import dataclasses
+from collections import Counter
 
 from tokenize_pipeline.names import PACKED_SHARDS
 from tokenize_pipeline.publishing.card import describe_sources
@@ -133,6 +134,10 @@ def language_member(run: Run, version: Version) -> Member:
         config=config_name(run.config, run.published.root),
         sources=describe_sources(run.config, raw.files),
         input_bytes=raw.bytes,
+        source_files=[
+            (run.config.source_names[n], count)
+            for n, count in Counter(file.source for file in version.used.raw.files).items()
+        ],
         is_trial=raw.language in run.listing.trials,
         held_out=raw.held_out.get(raw.language, ""),
         searched_for=union_key(version.held_out),
