@@ -55,7 +55,8 @@ def check_training(lines, data):
     model, epochs = names["model"].eval(), int(names["arguments"].num_train_epochs)
     trained = Counter(token for batch in batches for token in batch["labels"][batch["labels"] >= 0].tolist())
     assert trained == Counter(token for piece in pieces(data) for token in piece[1:] * epochs)
-    assert trained[names["tokenizer"].eos_token_id] and model.config.vocab_size == data.vocab_size == len(
+    assert trained[names["tokenizer"].eos_token_id]
+    assert model.config.vocab_size == data.vocab_size == len(
         names["tokenizer"]
     )
 

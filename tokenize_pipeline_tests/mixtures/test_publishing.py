@@ -40,7 +40,7 @@ def test_every_format_holds_the_same_documents(sourced):
 @pytest.mark.parametrize("strategy", ["best_fit", "documents", "chunk", "sentences"])
 def test_every_strategy_packs_the_same_selection(sourced, strategy):
     for source in sourced.settings["sources"]:
-        source["segments"] = "line" if strategy == "sentences" else None
+        source["segments"] = "line" if strategy == "sentences" else "document"
     mix(sourced, "web", "code", tokens=6000, max_epochs=7).build()
     selection, ids = uses(sourced), sorted(token for row in sourced.rows(MIX) for token in row)
     sourced.set(packing={"strategy": strategy, "sequence_length": 512}).build()
