@@ -4,7 +4,17 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import against_peers, chat, filters, from_the_ui, growth, long_documents, own_costs, vocabularies
+from benchmarks import (
+    against_peers,
+    chat,
+    filters,
+    from_the_ui,
+    growth,
+    long_documents,
+    mixtures,
+    own_costs,
+    vocabularies,
+)
 from benchmarks.inputs import Inputs
 
 CASES = {
@@ -31,6 +41,7 @@ CASES = {
         growth.documents,
         growth.rows_and_rejects,
         growth.append,
+        mixtures.mixture,
     )
 }
 

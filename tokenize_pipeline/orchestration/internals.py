@@ -173,7 +173,8 @@ def execute_for_location(
         if event.is_run_failure and (error := event.job_failure_data.error):
             if error.cls_name in (KeyboardInterrupt.__name__, dg.DagsterExecutionInterruptedError.__name__):
                 raise KeyboardInterrupt
-            return (error.cause or error).message
+            # A run also carries the error of its first failed step, and a `Failure` is one of ours.
+            return None if error.cls_name == dg.Failure.__name__ else (error.cause or error).message
     return None
 
 

@@ -56,9 +56,7 @@ def check_training(lines, data):
     trained = Counter(token for batch in batches for token in batch["labels"][batch["labels"] >= 0].tolist())
     assert trained == Counter(token for piece in pieces(data) for token in piece[1:] * epochs)
     assert trained[names["tokenizer"].eos_token_id]
-    assert model.config.vocab_size == data.vocab_size == len(
-        names["tokenizer"]
-    )
+    assert model.config.vocab_size == data.vocab_size == len(names["tokenizer"])
 
     batch = names["trainer"].data_collator([names["rows"][0]])
     second = int((batch["position_ids"][0] == 0).nonzero()[1])

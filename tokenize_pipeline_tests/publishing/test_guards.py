@@ -113,8 +113,9 @@ def test_a_second_config_brings_no_second_vocabulary(lab, tokenizer):
     lab.write("more/a.jsonl", prose(5, 1))
     lab.build()
     other = lab.write("other.yaml", f"sources: [{{path: more, language: de}}]\ntokenizer: {tokenizer}\n")
-    with pytest.raises(RunFailed, match="holds en in another vocabulary"):
+    with pytest.raises(RunFailed, match="holds en in another vocabulary") as failed:
         run(other)
+    assert "Dagster" not in str(failed.value.result)
 
 
 def test_a_renamed_config_takes_over_without_a_new_snapshot_and_removes_nothing_unasked(built):
