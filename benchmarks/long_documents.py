@@ -31,7 +31,7 @@ def _documents(inputs: Inputs) -> Iterator[tuple[str, str, list[str]]]:
     )
     yield (
         "that prose, then dots just under the limit",
-        prose + (" a " + "." * 499_000) * 3,
+        prose[:-2_000_000] + (" a " + "." * 499_000) * 3,
         ["BERT"],
     )
 
