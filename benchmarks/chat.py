@@ -20,7 +20,11 @@ LENGTH = 16384  # Above every conversation's, so that neither tool cuts or drops
 
 def write_conversations(folder: Path, inputs: Inputs, megabytes: int) -> Path:
     """One to four rounds of a short question and a longer reply, about 2 kB in all, cut from the mixed corpus."""
-    rng, texts = random.Random(0), [text for texts in inputs.mixed_texts().values() for text in texts]
+    # Without control tokens, which TRL would parse and we keep as text.
+    rng, texts = (
+        random.Random(0),
+        [text for texts in inputs.mixed_texts().values() for text in texts if "<|" not in text],
+    )
     rng.shuffle(texts)
 
     def passages() -> Iterator[str]:

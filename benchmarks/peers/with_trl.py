@@ -5,12 +5,12 @@ import time
 from pathlib import Path
 
 import datasets
-from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
+from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 from trl import SFTConfig, SFTTrainer
 
 if __name__ == "__main__":
     corpus, name, out, length = sys.argv[1:]
-    tokenizer = AutoTokenizer.from_pretrained(name)
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(name)  # AutoTokenizer would drop SmolLM2's cut at digits.
     shape = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     model = LlamaForCausalLM(LlamaConfig(vocab_size=len(tokenizer), **shape))
     settings = SFTConfig(

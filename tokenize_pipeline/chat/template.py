@@ -42,7 +42,7 @@ class Template:
         self.source = source
         self.dates: dict[str, str] = {}  # What the template was told, for each format that it asked for.
         sandbox = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols])
-        sandbox.filters |= {"tojson": _to_json, "writer_mark": _writer_mark}
+        sandbox.filters |= {"tojson": _to_json, "writer_mark": _writer_mark, "inner_writer_mark": _inner_writer_mark}
         try:
             tree = sandbox.parse(source)
             texts = [node.data for node in tree.find_all(nodes.TemplateData)]
@@ -137,8 +137,8 @@ def _marked(body: list[nodes.Node], depth: int) -> Iterator[nodes.Node]:
             if name in node.fields:
                 setattr(node, name, list(_marked(getattr(node, name), depth + isinstance(node, nodes.For))))
         if isinstance(node, nodes.For) and writes:
-            start = nodes.Const(f"{_MARK}{depth:x}")
-            node.body.insert(0, nodes.Output([nodes.Filter(start, "writer_mark", _subjects(node), [], None, None)]))
+            start, marker = nodes.Const(f"{_MARK}{depth:x}"), "inner_writer_mark" if depth else "writer_mark"
+            node.body.insert(0, nodes.Output([nodes.Filter(start, marker, _subjects(node), [], None, None)]))
             yield from (node, mark(_LOOP_ENDS))
         elif isinstance(node, nodes.Scope):
             yield from (mark(_GENERATION_STARTS), node, mark(_GENERATION_ENDS))
@@ -154,6 +154,13 @@ def _subjects(loop: nodes.For) -> list[nodes.Expr]:
         if isinstance(item.node, nodes.Name) and "messages" in item.node.name and item.arg in subjects:
             return [*subjects, nodes.Getitem(nodes.Name(item.node.name, "load"), item.arg, "load")]
     return subjects
+
+
+@jinja2.pass_context
+def _inner_writer_mark(context: Context, start: str, *subjects: Any) -> str:
+    """An inner loop may be over a call's arguments, which can have a `role` too."""
+    candidates = [one for one in subjects if isinstance(one, dict) and "role" in one]
+    return _writer_mark(start, *(one for one in candidates if any(one is other for other in context["messages"])))
 
 
 def _writer_mark(start: str, *subjects: Any) -> str:

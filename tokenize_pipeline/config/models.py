@@ -136,6 +136,11 @@ class Config(Section):
     def has_chat(self) -> bool:
         return any(source.messages_field for source in self.sources)
 
+    def for_run(self) -> Self:
+        """A copy that reads the chat template anew."""
+        vars(copy := self.model_copy()).pop("chat_template", None)
+        return copy
+
     @functools.cached_property
     def chat_template(self) -> str | None:
         """Read once, so that all the steps of a run see the same text."""

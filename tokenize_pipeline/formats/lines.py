@@ -20,7 +20,7 @@ def all_instructions(data: PublishedData) -> list[Instructions]:
 def describe_frame(data: PublishedData) -> str:
     """Which BOS and EOS were written."""
     packing = data.packing
-    of_chat = "Each conversation has the tokens that the chat template writes, and no other BOS or EOS."
+    of_chat = "Each conversation has the ids of `apply_chat_template`, spot-checked, and no other BOS or EOS."
     if not data.has_text:
         return of_chat
     text = (

@@ -59,19 +59,21 @@ def estimate(run: Run, plans: dict[str, Outcomes[Any]]) -> Estimate:
         tokens_per_byte = before.counts.tokens / before.counts.bytes if before else _TOKENS_PER_BYTE
         vocab_size = documents.encoder.largest_id + 1 if documents else config.tokenizer.training.vocab_size
         width = 4 if isinstance(vocab_size, int) and vocab_size > 2**16 else 2
+        stored = 4 if config.has_chat else width  # With the mask.
         sample += total * config.sample.rate * (SAMPLED_CORPUS in stale)
         if TOKENIZED_DOCUMENTS in stale:
             missing = {p.part.file.slot for p in documents.parts if p.key not in cached()} if documents else set(sizes)
             files |= missing
-            cache += sum(sizes[slot] for slot in missing) * tokens_per_byte * width
+            cache += sum(sizes[slot] for slot in missing) * tokens_per_byte * stored
         if PACKED_SHARDS in stale and not (outcomes[PACKED_SHARDS].value and outcomes[PACKED_SHARDS].known.manifest):
             if documents and appendable(run, documents):
                 total = sum(sizes[file.slot] for file in _repacked_files(run, documents))
             # Short documents move through scratch files, with their columns. It is freed after each language.
-            scratch = max(scratch, total * tokens_per_byte * width * _scratch_share(before))
+            scratch = max(scratch, total * tokens_per_byte * stored * _scratch_share(before))
             overlap = config.packing.sequence_length / (config.packing.stride or config.packing.sequence_length)
             for format in get_formats(config.output.formats):
                 token_bytes = format.text_bytes_per_token or width
+                token_bytes += (4 if format.holds_rows else 1) * config.has_chat
                 output += total * tokens_per_byte * token_bytes * (overlap if format.holds_rows else 1)
     if mixed := next((one.value for one in plans.get(MIXED_SHARDS, {}).values() if one.value and not one.built), None):
         for name in (

@@ -27,6 +27,7 @@ from tokenize_pipeline.steps.trained_tokenizer.decision import Situation, decide
 
 @contextlib.contextmanager
 def open_run(config: Config, request: Request, progress: Progress, lock: bool) -> Iterator[Run]:
+    config = config.for_run()
     project, journal, settings = Project(config), Journal(progress), settings_by_step(config)
     with contextlib.ExitStack() as stack:
         check_lease = lambda: None  # noqa: E731

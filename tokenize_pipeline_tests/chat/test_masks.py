@@ -110,6 +110,12 @@ def test_tools_and_arguments_may_be_json_strings(shown):
     assert text.endswith(f'⟦<tool_call>\n{{"name": "weather", "arguments": {{"city": "Oslo"}}}}\n</tool_call>{END}\n⟧')
 
 
+def test_an_argument_with_a_role_is_no_message(shown):
+    invite = {"name": "invite", "arguments": {"guest": {"role": "user"}, "day": "Monday"}}
+    [text] = shown(trl_template("qwen3_5_think"), [user("Q"), assistant("", tool_calls=[invite])])
+    assert text.count("⟦") == 1 and "Monday" in text.partition("⟦")[2].partition("⟧")[0]
+
+
 @pytest.mark.parametrize("tools", [[], "[]", ""])
 def test_an_empty_list_of_tools_prints_nothing(shown, tools):
     assert shown(trl_template("llama3_1"), TWO_ROUNDS, tools=tools) == shown(trl_template("llama3_1"), TWO_ROUNDS)

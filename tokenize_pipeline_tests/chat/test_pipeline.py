@@ -138,6 +138,16 @@ def test_what_tokenizes_again(lab):
     assert AutoTokenizer.from_pretrained(lab.current() / "tokenizer").chat_template == CHATML
 
 
+def test_a_config_that_a_program_keeps_sees_an_edited_template(lab):
+    lab.write("chats/a.jsonl", exchanges(1))
+    config, keys = lab.set(chat={"template": "own.jinja"}).config, set()
+    for start in "ab":
+        lab.write("own.jinja", start + CHATML)
+        with open_graph(config, make_request(config, None, None, None, False, False, False)) as graph:
+            keys.add(graph.build("tokenized_documents")["en"].known.key)
+    assert len(keys) == 2
+
+
 def test_a_trained_tokenizer_is_given_a_template_and_keeps_its_vocabulary_when_that_changes(training_lab):
     lab = training_lab.set(sources=[CHATS])
     lab.write("chats/a.jsonl", exchanges(80))
