@@ -85,6 +85,8 @@ def _facts(value: object, language: str, project: Project) -> dict[str, Any]:
             found = {"path": project.output / MIXTURES}
             for name, mixture in manifests.items():
                 found |= {f"{name}/version": mixture.version, f"{name}/tokens_written": mixture.counts.tokens}
+                if share := metrics(mixture.counts, mixture.chat).get("trained_share"):
+                    found |= {f"{name}/trained_share": share, f"{name}/too_long": mixture.counts.too_long}
                 found[f"{name}/plan"] = _table(plan_rows(mixture.strata))
             return found
         case Version(manifest=version) if version:

@@ -99,6 +99,31 @@ def test_plain_text_beside_conversations_is_all_trained(lab, monkeypatch, in_buc
     assert samples(lab) == sorted(chats + [(ids, ids) for ids in plain])
 
 
+@pytest.mark.parametrize("in_buckets", [False, True])
+def test_conversations_and_plain_text_go_into_one_mixture(lab, monkeypatch, in_buckets):
+    if in_buckets:
+        monkeypatch.setattr(sizes, "BUCKET_COST", 2000)
+    lab.write("chats/a.jsonl", [*exchanges(30), {"messages": [user(" ".join(prose(30))), assistant("A")]}])
+    lab.write("raw/de/a.jsonl", prose(200))
+    components = [{"source": "chat", "weight": 1}, {"source": "web", "weight": 1}]
+    lab.set(sources=[CHATS | {"name": "chat"}, TEXTS | {"name": "web"}], output={"formats": ["huggingface", "raw"]})
+    counts = lab.set(mixtures={"both": {"components": components, "max_epochs": 2}}).build().mixtures["both"]
+    mixed, chats, texts = samples(lab, mixture="both"), *(samples(lab, languages=[name]) for name in ("en", "de"))
+    assert [one for one in mixed if one not in texts] == sorted(chats * 2) and all(a == b for a, b in texts)
+    assert mixed == samples(lab, mixture="both", format="raw") and len(mixed) > 100
+    trained = sum(label >= 0 for _, labels in mixed for label in labels)
+    assert (counts["trained_tokens"], counts["too_long"]) == (trained, 1)
+
+
+def test_appending_shares_masks_with_their_shards(lab):
+    lab.write("chats/a.jsonl", exchanges(10))
+    lab.set(packing={"append": True}, output={"formats": ["huggingface", "raw"]}).build()
+    lab.write("chats/b.jsonl", exchanges(10, 2))
+    trained = lab.build().languages["en"]["trained_tokens"]
+    assert samples(lab) == samples(lab, format="raw") and len(lab.manifest()["batches"]) == 2
+    assert trained == sum(label >= 0 for _, labels in samples(lab) for label in labels)
+
+
 def test_too_long_decides_and_tokenizes_nothing(lab):
     long = " ".join(prose(30))
     pairs = [("Q", "A"), ("Q", long), (long, "A")]
@@ -258,6 +283,6 @@ def test_the_ui_and_the_report_give_the_trained_share_and_the_lengths(lab):
     with open_graph(lab.config, make_request(lab.config, None, None, None, False, False, False)) as graph:
         shown = describe(graph.build("packed_shards")["en"], "en", graph.run.project)
     names = ("conversations", "tokens_per_conversation", "longest_conversation", "too_long", "trained_share")
-    assert [shown[f"en/{name}"] for name in names] == [counts[name] for name in names] and counts["too_long"] == 1
+    assert [shown[name] for name in names] == [counts[name] for name in names] and counts["too_long"] == 1
     page = render_report(measure_languages(lab.config))
     assert f'"Trained share">{counts["trained_share"]:.1%}<' in page and '"Too long, dropped">1<' in page
