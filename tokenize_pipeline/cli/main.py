@@ -231,7 +231,7 @@ def report(
     overrides: Overrides = None,
 ) -> None:
     """Write an HTML page on how well the tokenizer suits each language. Publishes nothing."""
-    from tokenize_pipeline.commands.report.page import render_report
+    from tokenize_pipeline.commands.report.page import published_mixtures, render_report
     from tokenize_pipeline.commands.report.sections import measure_languages
 
     # An option takes one value, so the rest of `--compare a b` and `--vocab-sizes 1 2` arrive as arguments.
@@ -251,7 +251,7 @@ def report(
     loaded = _config(configs[0] if configs else None, overrides)
     with contextlib.closing(Reporter()) as progress:
         sections = measure_languages(loaded, language or (), others, sizes, progress)
-    output.write_text(render_report(sections), encoding="utf-8")
+    output.write_text(render_report(sections, published_mixtures(loaded)), encoding="utf-8")
     say(f"Wrote {output.absolute()}")
 
 

@@ -49,7 +49,12 @@ def build_schedules(catalog: Catalog) -> list[dg.ScheduleDefinition]:
             execution_timezone=settings.timezone,
             execution_fn=lambda context: _tick(catalog, present(), context),
             default_status=dg.DefaultScheduleStatus.RUNNING,
-            description="Builds the languages whose files or settings changed. It keeps the vocabulary.",
+            description="Builds the languages whose files or settings changed. It keeps the vocabulary. "
+            + (
+                "`packing.append` is on, so it packs only new files."
+                if catalog.config.packing.append
+                else "Each is packed again as a whole; with `packing.append: true`, only its new files are."
+            ),
         )
     except dg.DagsterInvalidDefinitionError as error:
         raise PipelineError(f"`schedule.cron` or `schedule.timezone` is wrong: {error}") from None

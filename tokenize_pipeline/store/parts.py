@@ -108,16 +108,6 @@ def read_checked(place: Location, check_ids: bool = True) -> PartSummary | None:
     return summary if digest.hexdigest() == summary.tables_checksum else None
 
 
-@dataclass(frozen=True)
-class PartIndex:
-    documents: np.ndarray
-
-
-def read_index(place: Location, check_ids: bool = True) -> PartIndex | None:
-    summary = read_checked(place, check_ids)
-    return PartIndex(np.concatenate([np.zeros(0, DOCUMENT), *document_chunks(place, summary)])) if summary else None
-
-
 def document_chunks(place: Location, summary: PartSummary) -> Iterator[np.ndarray]:
     """The document table, a bounded number of rows at a time."""
     for first in range(0, summary.documents, _CHUNK_DOCUMENTS):

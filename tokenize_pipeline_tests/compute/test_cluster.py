@@ -79,6 +79,30 @@ def test_a_cluster_on_s3_gives_the_bytes_of_a_local_run(tmp_path, s3, s3_server,
     assert remote.cli("show").stdout == local.cli("show").stdout
 
 
+def test_many_buckets_give_the_same_bytes_on_one_worker_two_and_a_cluster(lab, tmp_path, s3, s3_server):
+    client, url = s3
+    for name, first in {"a": 0, "b": 250_000}.items():  # They overlap.
+        lab.write(f"raw/en/{name}.jsonl", [f"line {n}" for n in range(first, first + 300_000)])
+    mixture = {"components": [{"source": "lines"}], "max_epochs": 1.3}
+    lab.set(sources=[{"name": "lines", "path": "raw/{language}"}], mixtures={"mix": mixture}, splits={"dev": 0.01})
+    lab.set(packing={"deduplicate": True, "strategy": "best_fit"}, output={"formats": ["huggingface", "raw"]})
+    built = []
+    for workers in (1, 2):
+        for folder in ("out", ".tokenize"):
+            shutil.rmtree(lab.root / folder, ignore_errors=True)
+        lab.set(compute={"workers": workers}).build()
+        versions = [lab.current(name).resolve() for name in ("en", "mixtures/mix")]
+        files = (file for version in versions for file in version.rglob("*") if file.is_file())
+        built.append({file.relative_to(lab.root / "out"): file.read_bytes() for file in files})
+    counts = lab.manifest()["counts"]
+    assert job.cost(counts["documents"], counts["tokens"]) > 2 * job.BUCKET_COST and counts["duplicates"] == 50_000
+    with dask(tmp_path) as (address, _):
+        lab.set(cache=f"{url}/cache", output={"path": f"{url}/out"}, storage_options={"s3": s3_server})
+        lab.set(compute={"cluster": address}).build()
+    built.append({name: client.cat(f"{url}/out/{name}") for name in built[0]})
+    assert [[name for name in built[0] if other[name] != built[0][name]] for other in built[1:]] == [[], []]
+
+
 def test_buckets_and_gc_on_s3(lab, s3, s3_server, monkeypatch):
     client, url = s3
     monkeypatch.setattr(job, "BUCKET_COST", 9000)

@@ -49,12 +49,17 @@ def parts(lab):
 
 @pytest.fixture(scope="module")
 def undisturbed(tmp_path_factory, tiny_tokenizer):
+    return rehearse(tmp_path_factory, lambda lab: fill(lab, 500), tokenizer={"load": str(tiny_tokenizer)})
+
+
+def rehearse(tmp_path_factory, change, **settings):
     """A project built on old data whose sources have since changed, and what its next run should publish."""
-    lab = Lab(tmp_path_factory.mktemp("undisturbed")).set(tokenizer={"load": str(tiny_tokenizer)})
+    lab = Lab(tmp_path_factory.mktemp("undisturbed")).set(**settings)
     fill(lab, 0).cli("run")
     lab.old, lab.before = by_language(lab), tmp_path_factory.mktemp("before") / "project"
     lab.old_id = lab.published.snapshot.id
-    shutil.copytree(fill(lab, 500).root, lab.before, symlinks=True)
+    change(lab)
+    shutil.copytree(lab.root, lab.before, symlinks=True)
     started = time.monotonic()
     lab.cli("run")
     lab.new, lab.seconds = by_language(lab), time.monotonic() - started
@@ -95,9 +100,24 @@ tokenize_pipeline.run()
 
 
 def test_a_kill_at_any_moment_leaves_a_whole_snapshot_or_none(undisturbed, tmp_path, request):
+    kill_at_random(undisturbed, tmp_path, request.config.getoption("--kills"), first_builds=True)
+
+
+def test_a_kill_at_any_moment_of_an_addition_does_too(tmp_path_factory, tiny_tokenizer, tmp_path, request):
+    def add_night(lab):
+        for seed, language in enumerate(LANGUAGES):
+            lab.write(f"raw/{language}/night.jsonl", prose(3000, 900 + seed, 300))
+
+    packing = {"append": True, "deduplicate": True}
+    rehearsed = rehearse(tmp_path_factory, add_night, tokenizer={"load": str(tiny_tokenizer)}, packing=packing)
+    assert len(rehearsed.manifest()["batches"]) == 2
+    kill_at_random(rehearsed, tmp_path, request.config.getoption("--kills"), first_builds=False)
+
+
+def kill_at_random(undisturbed, tmp_path, kills, first_builds):
     rng = random.Random(7)
-    for number in range(request.config.getoption("--kills")):
-        lab = copy_of(undisturbed, tmp_path / str(number), first_build := number % 2 == 1)
+    for number in range(kills):
+        lab = copy_of(undisturbed, tmp_path / str(number), first_build := first_builds and number % 2 == 1)
         if number % 5 == 4:
             done = subprocess.run([sys.executable, "-c", KILL_AT_A_LINK, str(rng.randrange(2))], cwd=lab.set().root)
             assert (done.returncode, lab.published.snapshot.id) == (-signal.SIGKILL, undisturbed.new_id)

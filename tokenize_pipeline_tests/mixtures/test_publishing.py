@@ -1,6 +1,7 @@
 """A mixture as a member of the data set."""
 
 import json
+import re
 import shutil
 
 import datasets
@@ -99,6 +100,7 @@ def test_held_out_text_comes_once_and_opens_for_each_source(sourced):
         data = TokenDataset(sourced.root / "out", mixture="mix", split="validation", source=source)
         read = [token for item in data for token in item["input_ids"].tolist()]
         both = zip(sourced.table(MIX, "validation"), sourced.documents(MIX, "validation"), strict=True)
+        assert {one["source"] for index in range(len(data)) for one in data.origins(index)} == {source}
         assert read == [token for row, ids in both if row["source"] == source for token in ids] != []
     with pytest.raises(PipelineError, match="web, wiki"):
         TokenDataset(sourced.root / "out", mixture="mix", split="validation", source="code")
@@ -147,3 +149,11 @@ def test_the_plan_comes_before_packing(sourced):
     assert planned[0][:5] == ["code", "en", ran[2], "1,000", "50.0%"] and ran[3] == f"{taken:,}"
     assert 'mixture="mix"' in done.stdout.replace("'", '"')
     assert "cannot reach" in mix(sourced, "web", "code", tokens="1M").cli("status", code=1).stdout
+
+
+def test_the_report_charts_its_make_up(sourced):
+    mix(sourced, {"source": "web", "weight": 3, "languages": ["en"]}, "code").build()
+    sourced.cli("report")
+    page, taken = (sourced.root / "report.html").read_text(), tokens(sourced, "source")
+    chart = page.partition('aria-label="Share"')[2].partition("Epochs")[0]
+    assert re.findall(r"</i>(.*?)<", chart) == [f"{taken[name] / taken.total():.1%}" for name in ("web", "code")]

@@ -1,13 +1,27 @@
 """Putting the page together."""
 
+from typing import Any
+
 import jinja2
 
 from tokenize_pipeline.commands.report.held_out import MEASURED_BYTES
 from tokenize_pipeline.commands.report.sections import Section
+from tokenize_pipeline.config import Config
+from tokenize_pipeline.publishing.plans import plan_rows
+from tokenize_pipeline.publishing.snapshots import DataSet, member_name
 from tokenize_pipeline.quantities import human_bytes
+from tokenize_pipeline.steps.project import Project
+
+Plans = dict[str, list[dict[str, Any]]]  # By mixture.
 
 
-def render_report(sections: list[Section]) -> str:
+def published_mixtures(config: Config) -> Plans:
+    published = DataSet(Project(config).output)
+    manifests = {name: published.manifest(member_name(name)) for name in config.mixtures}
+    return {name: plan_rows(manifest.strata) for name, manifest in manifests.items() if manifest}
+
+
+def render_report(sections: list[Section], mixtures: Plans | None = None) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -19,6 +33,7 @@ def render_report(sections: list[Section]) -> str:
     return environment.get_template("report.html.jinja").render(
         sections=sections,
         measured=measured,
+        mixtures=mixtures or {},
         # Each tokenizer keeps its colour, also where a language lacks one of them.
         names=list(dict.fromkeys(result.name for section in measured for result in section.results)),
         costs=costs_against_cheapest(measured),

@@ -1,5 +1,6 @@
 """A look at cached documents, for the checks and the metadata. It is spread evenly over all of a language's tokens."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from tokenize_pipeline.steps.tokenized_documents.documents import EncoderSpec, I
 from tokenize_pipeline.steps.tokenized_documents.encoders import open_decoder
 from tokenize_pipeline.store.arrays import offsets
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import LABELLED_TYPE, UNTRAINED, id_type, read_index
+from tokenize_pipeline.store.parts import LABELLED_TYPE, UNTRAINED, PartSummary, document_chunks, id_type, read_checked
 from tokenize_pipeline.tokenizer.quality import count_words
 
 _COUNTED_TOKENS = 1_000_000
@@ -49,6 +50,12 @@ class Findings(NamedTuple):
     failed: int
 
 
+class _Seen(NamedTuple):
+    whole: tuple[int, int]  # A document's place among the part's tokens.
+    piece: tuple[int, int]  # What a span holds of it.
+    hash: list[int]
+
+
 def choose_looks(tokens: list[int]) -> dict[int, Look]:
     """Given the tokens of each part of a language: by its position, each part that is to be read."""
     counted, decoded = _spans(tokens, _COUNTED_TOKENS), _spans(tokens, _DECODED_TOKENS)
@@ -77,14 +84,25 @@ def inspect_parts(tasks: list[InspectionTask]) -> list[Findings | None]:
     return list(map(_inspect, tasks))
 
 
+def _documents_in(place: Location, summary: PartSummary, spans: Spans) -> Iterator[_Seen]:
+    tokens = 0
+    for table in document_chunks(place, summary):
+        bounds = tokens + offsets(table["length"])
+        for start, end in spans:
+            first = max(0, int(np.searchsorted(bounds, start, "right")) - 1)
+            for number in range(first, min(len(table), int(np.searchsorted(bounds, end)))):
+                low, high = bounds[number : number + 2].tolist()
+                yield _Seen((low, high), (max(start, low), min(end, high)), table["hash"][number].tolist())
+        tokens = int(bounds[-1])
+
+
 def _inspect(task: InspectionTask) -> Findings | None:
     place, spec, unknown_id, expect_round_trip, look = task
-    index = read_index(place, check_ids=False)
-    if index is None:
+    summary = read_checked(place, check_ids=False)
+    if summary is None:
         return None
-    documents, decoder = index.documents, open_decoder(spec)
+    found, decoder = list(_documents_in(place, summary, look.decoded)), open_decoder(spec)
     kind = LABELLED_TYPE if spec.chat else id_type(spec.largest_id)
-    bounds = offsets(documents["length"])
 
     def read(start: int, end: int) -> np.ndarray:
         ids = np.frombuffer(place.read(start * kind.itemsize, end * kind.itemsize), kind)
@@ -97,22 +115,16 @@ def _inspect(task: InspectionTask) -> Findings | None:
         ids = read(start, end) if base is None else counted[base][start - base : end - base]
         return decoder.decode(ids.tolist(), skip_special_tokens=False)
 
-    # What the spans hold of each document. A span's ends count one word twice at most.
-    pieces = [
-        (number, max(start, int(bounds[number])), min(end, int(bounds[number + 1])))
-        for start, end in look.decoded
-        for number in range(int(np.searchsorted(bounds, start, "right")) - 1, int(np.searchsorted(bounds, end)))
-    ]
-    texts = {(start, end): decode(start, end) for _, start, end in pieces}
-    whole = {number: (int(bounds[number]), int(bounds[number + 1])) for number, _, _ in pieces if expect_round_trip}
-    checked = [
-        number
-        for number, (start, end) in whole.items()
-        if end - start <= (_LONGEST_FIRST_CHECKED if look.is_first and not number else _LONGEST_CHECKED)
-    ]
-    hashes = hash_contents([(texts.get(whole[number]) or decode(*whole[number])).encode() for number in checked])
-    failed = int((hashes != documents["hash"][checked]).any(axis=1).sum())
-    if failed and read_index(place) is None:  # Only now is it worth reading the whole part.
+    texts = {one.piece: decode(*one.piece) for one in found}  # A span's ends count one word twice at most.
+    first = _LONGEST_FIRST_CHECKED if look.is_first else _LONGEST_CHECKED
+    checked = {
+        (start, end): expected
+        for (start, end), _, expected in found
+        if expect_round_trip and end - start <= (_LONGEST_CHECKED if start else first)
+    }
+    hashes = hash_contents([(texts.get(whole) or decode(*whole)).encode() for whole in checked])
+    failed = sum(a != b for a, b in zip(hashes.tolist(), checked.values(), strict=True))
+    if failed and read_checked(place) is None:  # Only now is it worth reading the whole part.
         return None
     ids = np.concatenate([np.zeros(0, kind), *counted.values()])
     return Findings(
