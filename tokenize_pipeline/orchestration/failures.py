@@ -16,6 +16,7 @@ _JUDGES_OF_DATA = tuple(
     for name in (
         *("corpus.", "tokenizer.", "packing.", "formats."),
         *("steps.sampled_corpus.driver", "steps.tokenized_documents.driver"),
+        *("sharding.screening", "steps.raw_corpus.filters", "filters."),
     )
 )
 

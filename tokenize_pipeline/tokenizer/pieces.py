@@ -132,8 +132,10 @@ def encode_pieces(pieces: list[Piece], encode: Callable[[list[str]], Encoded]) -
     later = [n for n, piece in enumerate(pieces) if piece.start]
     overlaps = [pieces[n].text[pieces[n].start] for n in later]
     ids, lengths = encode([text[start:end] for text, start, end in pieces])
+    if not later:
+        return ids, lengths
     dropped = np.zeros(len(pieces), np.int64)
-    dropped[later] = encode(overlaps)[1] if later else 0
+    dropped[later] = encode(overlaps)[1]
     return np.delete(ids, ranges(np.cumsum(lengths) - lengths, dropped)), lengths - dropped
 
 

@@ -34,7 +34,9 @@ def test_the_schedule_follows_files_and_weights(sourced, instance, per_language)
 def test_materialized_alone_it_builds_what_it_needs(sourced, instance):
     result = materialize(mix(sourced, "web", "wiki"), instance, first=None, assets=["mixed_shards"])
     assert result.success and sourced.faults() == [{}]
-    assert f"{tokens(sourced, 'source').total():,}" in str(events(result, "mixed_shards")[None].metadata)
+    assert (
+        events(result, "mixed_shards")[None].metadata["mix/tokens_written"].value == tokens(sourced, "source").total()
+    )
 
 
 def test_a_budget_that_fails_leaves_the_languages_published_and_is_not_tried_again(sourced, instance):

@@ -59,11 +59,18 @@ def build(run: Run, planned: Outcomes[Mixtures], documents: Outcomes[Documents])
         defer(run, members, causes)
     else:
         commit(run, members, causes, own)
-    errors = "\n".join(by_language({member_name(name): one.error for name, one in mixtures.items() if one.error}))
     built = any(outcome.built for outcome in mixtures.values())
-    return dict.fromkeys(
-        planned, Outcome(Mixtures(mixtures), _causes(mixtures), built, error=PipelineError(errors) if errors else None)
-    )
+    return dict.fromkeys(planned, Outcome(Mixtures(mixtures), _causes(mixtures), built, error=_error(mixtures)))
+
+
+def _error(mixtures: Outcomes[MixedVersion]) -> PipelineError | None:
+    errors = {member_name(name): one.error for name, one in mixtures.items() if one.error}
+    if not errors:
+        return None
+    joined = PipelineError("\n".join(by_language(errors)))
+    places = {error.raised_in for error in errors.values()}
+    joined.raised_in = places.pop() if len(places) == 1 else __name__  # A tick tries again unless it is the data's.
+    return joined
 
 
 def _causes(mixtures: Outcomes[MixedVersion]) -> Causes:
