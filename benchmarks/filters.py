@@ -2,7 +2,6 @@
 
 import random
 import re
-import shutil
 import sys
 from collections.abc import Iterator
 
@@ -16,7 +15,6 @@ from benchmarks.own_costs import cost
 from benchmarks.timing import HERE, Entrant, clear, ours, peer_python, race
 
 _PLANTED, _OTHERS = 20, 300  # Held-out documents in each language.
-_PEER_SHARE = 8  # It reads one file in so many.
 
 
 def kept_fields(inputs: Inputs) -> Iterator[str]:
@@ -53,11 +51,8 @@ def decontamination(inputs: Inputs) -> Iterator[str]:
     sources = [{"path": f"{corpus}/{{language}}"}, {"path": f"{exam}/{{language}}", "split": "test"}]
     settings = {"tokenizer": {"load": str(inputs.gpt2)}, "output": MEGATRON, "sources": sources}
     mine, plain = ours(work / "clean", corpus, decontaminate={}, **settings), ours(work / "plain", corpus, **settings)
-    (share := work / "share").mkdir()
-    for number, file in enumerate(sorted(corpus.glob("*/*.jsonl"))[::_PEER_SHARE]):
-        shutil.copy(file, share / f"{number}.jsonl")
-    python = peer_python("datatrove-words", *DATATROVE[1:], "spacy", "xxhash")
-    command = [python, HERE / "peers/decontaminate_with_datatrove.py", share, exam, work / "trove"]
+    python = peer_python("datatrove-words", *DATATROVE[1:], "spacy", "xxhash<4")  # It passes strings, which 4 refuses.
+    command = [python, HERE / "peers/decontaminate_with_datatrove.py", corpus, exam, work / "trove"]
     theirs = Entrant([command], lambda: clear(work / "trove"))
     race(mine, plain, theirs)
     tables = (pq.read_table(file) for file in (work / "clean/out").glob("*/current/contamination.parquet"))
@@ -65,5 +60,6 @@ def decontamination(inputs: Inputs) -> Iterator[str]:
     if planted - found:
         sys.exit(f"{len(planted - found)} of {len(planted)} planted passages were missed")
     yield f"all {len(planted)} planted passages were found, and {len(found - planted)} others"
-    yield f"our whole build against datatrove's filter: {compare(mine, size_of(corpus), theirs, size_of(share))}"
+    yield f"our whole build against datatrove's filter: {compare(mine, size_of(corpus), theirs, size_of(corpus))}"
+    yield f"the time that it adds to a build: {theirs.seconds / (mine.seconds - plain.seconds):.1f} times less"
     yield f"the build without `decontaminate`: {cost(plain)}"

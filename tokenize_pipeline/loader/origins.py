@@ -32,8 +32,10 @@ class Origins:
         """The names are in the snapshot and not in the version, so that renaming a source builds nothing."""
         root, manifest = self._version.parent.parent, self._manifest
         listed = read_manifest(SourceDigests, self._version / SOURCES)
-        for snapshot in DataSet(root).history() if listed and (root / SNAPSHOT).exists() else ():
-            if listed and (member := snapshot.languages.get(manifest.language)) and member.version == manifest.version:
+        if listed is None or not (root / SNAPSHOT).exists():
+            return {}
+        for snapshot in DataSet(root).history():
+            if (member := snapshot.languages.get(manifest.language)) and member.version == manifest.version:
                 names = itertools.chain.from_iterable(itertools.starmap(itertools.repeat, member.source_files))
                 return dict(zip(listed.files, names, strict=False))
         return {}

@@ -1,11 +1,14 @@
 """From an item back to its records, and from a field to the rows that hold its documents."""
 
+import shutil
+
 import pytest
 from typer.testing import CliRunner
 
 from tokenize_pipeline import MixtureSampler, TokenDataset
 from tokenize_pipeline.cli.main import app
 from tokenize_pipeline.commands.find import NotKept, find_documents
+from tokenize_pipeline.compute import workers
 from tokenize_pipeline_tests.lab import Lab, prose
 
 TEXTS = {name: prose(12, seed) for seed, name in enumerate(["web", "wiki"])}
@@ -70,3 +73,20 @@ def test_show_prints_the_documents_that_a_condition_finds(lab):
     assert TEXTS["web"][2] in shown and TEXTS["web"][3] not in shown
     with pytest.raises(NotKept, match=r"no kept field 'score'\. It has source, language, file, record, length, url"):
         find_documents(lab.published, "en", "train", "score > 1", 1)
+
+
+def test_a_mixtures_origins_and_matches_are_the_same_on_worker_processes(lab, monkeypatch):
+    lab.write("exam/q.jsonl", [f"Which is it: {max(TEXTS['web'], key=len)}?"])
+    exam = {"path": "exam", "language": "en", "split": "test"}
+    mixture = {"components": [{"source": "web", "where": "meta.n > 0", "weight": 1}]}
+    lab.set(sources=[*sources(), exam], decontaminate={"words": 8}, mixtures={"all": mixture}).build()
+    data, before = TokenDataset(lab.root / "out", mixture="all"), lab.published_bytes()
+    origins = [origin for index in range(len(data)) for origin in data.origins(index)]
+    clean = {("web", "en", f"u/{n}") for n, text in enumerate(TEXTS["web"], 1) if text != max(TEXTS["web"], key=len)}
+    assert {(origin["source"], origin["language"], origin["url"]) for origin in origins} == clean
+    assert find_documents(lab.published, "mixtures/all", "train", "source = 'web'", 1)[1] == 11
+    monkeypatch.setattr(workers, "IN_PROCESS_BYTES", 0)
+    for name in ("out", ".tokenize"):
+        shutil.rmtree(lab.root / name)
+    lab.set(compute={"workers": 2}).build()
+    assert lab.published_bytes() == before
