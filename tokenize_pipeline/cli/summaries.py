@@ -54,9 +54,8 @@ def print_run(config: Config, result: RunResult) -> None:
     for name, mixture in result.mixtures.items():
         if not mixture["built"]:  # A build has printed its plan already.
             say(plan_text(name, mixture["plan"]))
-    for name, found in result.mixtures.items():
-        if "conversations" in found:
-            say(f"The mixture {name} draws on {_describe_chat(found)}")
+        if "conversations" in mixture:
+            say(f"The mixture {name} draws on {_describe_chat(mixture)}")
     work = result.work
     count = sum(mixture["built"] for mixture in result.mixtures.values())
     mixed = f", {counted(count, 'mixture')} mixed" if count else ""
