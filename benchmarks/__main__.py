@@ -41,6 +41,7 @@ CASES = {
         growth.documents,
         growth.rows_and_rejects,
         growth.append,
+        growth.undivided,
         mixtures.mixture,
     )
 }

@@ -5,14 +5,21 @@ import os
 import shutil
 import subprocess
 import sys
+import tracemalloc
 from collections.abc import Iterator
 from pathlib import Path
+
+import msgspec
+import numpy as np
 
 from benchmarks.against_peers import MEGATRON
 from benchmarks.corpora import size_of
 from benchmarks.inputs import Inputs
 from benchmarks.own_costs import cost
-from benchmarks.timing import Entrant, clear, ours, race
+from benchmarks.timing import Entrant, clear, median_seconds, ours, race
+from tokenize_pipeline.formats.tables import TableWriter, names_column
+from tokenize_pipeline.sharding.job import Catalog, InputFile, InputPart
+from tokenize_pipeline.store.location import Location
 
 MILLIONS = [int(count) for count in os.environ.get("MILLIONS", "1 10 100").split()]
 _FIRST_ITEM = """
@@ -104,6 +111,25 @@ def append(inputs: Inputs) -> Iterator[str]:
     yield f"start-up: {cost(start_up)}; first build: {cost(first)}; adding 1%: {cost(nightly)}"
     yield f"beyond start-up that is {share:.1%} of the first build, and {(sizes[-1] / sizes[0] - 1) / 4:.2%} more disk"
     clear(corpus)
+
+
+def undivided(inputs: Inputs) -> Iterator[str]:
+    """What more workers do not make smaller: each one's list of the parts, and a split's table of documents."""
+    count, names = 10**6, [f"en/crawl-{number:06d}.jsonl" for number in range(10**5)]
+    parts = [InputPart(f"parts/ab/{number:032x}", number // 10, {}) for number in range(count)]
+    stored = msgspec.msgpack.encode(Catalog([InputFile(name, "line", None, False) for name in names], parts))
+    tracemalloc.start()
+    catalog = msgspec.msgpack.decode(stored, type=Catalog)
+    yield f"a worker holds {(tracemalloc.get_traced_memory()[0] + len(stored)) / len(catalog.parts):.0f} bytes a part"
+    tracemalloc.stop()
+    numbers = np.random.default_rng(0).integers(len(names), size=(3, 250_000))
+
+    def write_table() -> None:
+        with TableWriter(Location(str(inputs.work / "documents.parquet"))) as table:
+            for _ in range(8):
+                table.write({"file": names_column(numbers[0], names), "record": numbers[1], "length": numbers[2]})
+
+    yield f"one worker lists {2 / median_seconds(write_table):.1f} million documents a second"
 
 
 def _counts(folder: Path) -> dict[str, int]:
