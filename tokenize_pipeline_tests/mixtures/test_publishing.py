@@ -89,9 +89,10 @@ def test_it_follows_its_own_sources_only(sourced):
     assert sorted(sourced.texts(MIX)) == sorted(prose(5, 71))
 
 
-def test_held_out_text_comes_once_and_opens_for_each_source(sourced):
+@pytest.mark.parametrize("language", ["en", "fr"])
+def test_held_out_text_comes_once_and_opens_for_each_source(sourced, language):
     sourced.write("exam.jsonl", exam := [*prose(3, 80), TEXTS["web", "en"][0]])
-    sourced.settings["sources"].append({"name": "exam", "path": "exam.jsonl", "language": "en", "split": "test"})
+    sourced.settings["sources"].append({"name": "exam", "path": "exam.jsonl", "language": language, "split": "test"})
     mix(sourced.set(splits={"validation": 0.2}), "web", "wiki", max_epochs=4).build()
     held_out = uses(sourced, split="validation")
     assert set(held_out.values()) == {1} and not held_out & uses(sourced)

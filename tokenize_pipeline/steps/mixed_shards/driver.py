@@ -16,7 +16,7 @@ from tokenize_pipeline.sharding.drawing import drawn_runs, find_cutoffs, held_ou
 from tokenize_pipeline.sharding.job import Claim
 from tokenize_pipeline.sharding.ranking import Ranking, rank
 from tokenize_pipeline.steps.mixed_shards.checks import MIXTURE_CHECKS
-from tokenize_pipeline.steps.mixed_shards.mixture import MixedVersion, eval_sources, strata_of
+from tokenize_pipeline.steps.mixed_shards.mixture import MixedVersion, eval_languages, eval_sources, strata_of
 from tokenize_pipeline.steps.packed_shards.sources import Inputs, Selected, inputs_by_name, select_documents
 from tokenize_pipeline.steps.packed_shards.version import used_documents
 from tokenize_pipeline.steps.packed_shards.writing import begin_writing, describe_version, write_version
@@ -89,7 +89,7 @@ def _inputs(run: Run, version: MixedVersion, name: str, strata: list[tuple[int, 
     """The files of its sources, each with the components that may claim its documents."""
     components, labels = run.config.mixtures[name].components, run.config.source_names
     evals, inputs = eval_sources(run.config, run.listing), []
-    for language in sorted({language for _, language in strata}):
+    for language in sorted({language for _, language in strata} | eval_languages(run.config, run.listing)):
         documents = used_documents(run, version.documents[language])
         claims: dict[str, list[Claim]] = {source: [Claim(0, None)] for source in evals}
         for stratum, (number, own) in enumerate(strata):

@@ -41,10 +41,16 @@ def eval_sources(config: Config, listing: Listing) -> set[str]:
     return {name for number, name in enumerate(config.source_names) if number not in trained}
 
 
+def eval_languages(config: Config, listing: Listing) -> set[str]:
+    evals, names = eval_sources(config, listing), config.source_names
+    return {language for language, files in listing.files.items() if any(names[f.source] in evals for f in files)}
+
+
 def languages_of(run: Run, name: str) -> list[str]:
     config = run.config
     mixtures = [config.mixtures[other] for other in [*predecessors(config.mixtures, name), name]]
     found = {language for one in mixtures for strata in strata_of(config, run.listing, one) for language in strata}
+    found |= eval_languages(config, run.listing)
     # One that it was published with and that has since vanished must stop it, by that language's guard.
     member = run.published.snapshot.members.get(member_name(name))
     vanished = {language for language in run.roster.expected if not run.listing.files.get(language)}
