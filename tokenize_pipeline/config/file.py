@@ -171,6 +171,7 @@ def _describe(error: ErrorDetails) -> str:
 def _unknown(name: str, parents: list[str], place: str, known: list[str]) -> str:
     siblings = {full.split(".")[-1]: full for full in known if full.split(".")[:-1] == parents}
     anywhere = {full.split(".")[-1]: full for full in known} | siblings
-    nearest = difflib.get_close_matches(name.lower(), anywhere, 1, 0.8) or difflib.get_close_matches(name, siblings, 1)
+    searches = [(siblings, 0.8), (anywhere, 0.8), (siblings, 0.6)]
+    nearest = [one for names, cutoff in searches for one in difflib.get_close_matches(name.lower(), names, 1, cutoff)]
     hint = f"Did you mean `{anywhere[nearest[0]]}`?" if nearest else f"The settings here are {', '.join(siblings)}."
     return f"{f'{place}.{name}'.lstrip('.')}: unknown setting. {hint}"

@@ -9,10 +9,10 @@ from dagster._core.execution.api import execute_run
 from dagster._core.loader import LoadingContextForTest
 
 from tokenize_pipeline import build_definitions
-from tokenize_pipeline.names import ASSETS
 from tokenize_pipeline.orchestration import internals
 from tokenize_pipeline_tests.lab import SAMPLE
 
+ASSETS = ("raw_corpus", "sampled_corpus", "trained_tokenizer", "tokenized_documents", "packed_shards")
 LANGUAGES = ["de", "en", "ru"]
 RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
 

@@ -23,7 +23,6 @@ from tokenize_pipeline import (
     run,
 )
 from tokenize_pipeline.compute import batching
-from tokenize_pipeline.names import ASSETS
 from tokenize_pipeline.orchestration import internals, run_log
 from tokenize_pipeline.orchestration.instance import fail_dead_runs
 from tokenize_pipeline.orchestration.options import Options
@@ -35,6 +34,7 @@ from tokenize_pipeline.store import keys
 from tokenize_pipeline.tokenizer import encode as encoding
 from tokenize_pipeline_tests.lab import SAMPLE, Lab, prose, wait_for
 from tokenize_pipeline_tests.orchestration.driving import (
+    ASSETS,
     LANGUAGES,
     RANGE_TAGS,
     Ticks,

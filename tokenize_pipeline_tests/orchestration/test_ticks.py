@@ -7,14 +7,22 @@ import time
 import dagster as dg
 import pytest
 
-from tokenize_pipeline.names import ASSETS
 from tokenize_pipeline.orchestration import automation, internals, survey
 from tokenize_pipeline.orchestration.instance import NO_CAPTURE, open_instance
 from tokenize_pipeline.steps.project import Project
 from tokenize_pipeline.tokenizer import encode as encoding
 from tokenize_pipeline_tests.corpus.test_web import C4, by_language, gz, hub  # noqa: F401
 from tokenize_pipeline_tests.lab import Lab, jsonl, prose
-from tokenize_pipeline_tests.orchestration.driving import LANGUAGES, Ticks, fill, materialize, red, retrain, unsynced
+from tokenize_pipeline_tests.orchestration.driving import (
+    ASSETS,
+    LANGUAGES,
+    Ticks,
+    fill,
+    materialize,
+    red,
+    retrain,
+    unsynced,
+)
 
 HELD = "Failed on its data, and unchanged since: {}."
 
