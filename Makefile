@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The trainers' packages hold some of ours to older versions, so they get an environment of their own.
 TRAINERS := .venv-trainers
 
-.PHONY: sample test lint test-servers test-wheel test-trainers test-faults benchmark
+.PHONY: sample test lint test-servers test-slurm test-wheel test-trainers test-faults benchmark
 
 sample: .venv/.installed
 	$(BIN)/tokenize-pipeline run data/pipeline.yaml
@@ -18,6 +18,9 @@ lint: .venv/.installed-test
 
 test-servers: .venv/.installed-test
 	$(BIN)/pytest -n 2 --dist loadscope -m servers
+
+test-slurm: .venv/.installed-test
+	$(BIN)/pytest -m slurm
 
 test-wheel: .venv/.installed-test
 	$(BIN)/pytest -m wheel

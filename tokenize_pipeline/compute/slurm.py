@@ -1,13 +1,13 @@
 """Dask workers as Slurm jobs, through dask-jobqueue."""
 
 import asyncio
-import contextlib
 import logging
 import subprocess
 import time
 from typing import TYPE_CHECKING
 
 from dask_jobqueue import SLURMCluster
+from distributed import Status
 
 from tokenize_pipeline.errors import PipelineError
 
@@ -54,5 +54,7 @@ class SlurmJobs:
         return queue.returncode == 0 and not ours & set(queue.stdout.split())
 
     def close(self) -> None:
-        with contextlib.suppress(AssertionError):  # Dask's, about a job that Slurm never took.
-            self.cluster.close()
+        # dask-jobqueue leaves this out. Dask then fails to close, and waits ten seconds at exit.
+        for job in list(self.cluster.workers.values()):
+            job.status = Status.closing
+        self.cluster.close()
