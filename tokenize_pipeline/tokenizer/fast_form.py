@@ -8,8 +8,12 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from tokenize_pipeline.store.arrays import offsets, ranges
 from tokenize_pipeline.tokenizer import patterns
-from tokenize_pipeline.tokenizer.reference import Unsupported
+from tokenize_pipeline.tokenizer.pieces import Encoded
+from tokenize_pipeline.tokenizer.reference import Reference, Unsupported
 from tokenize_pipeline.tokenizer.vocabulary import Spec, steps
 
 _UNICODE_FORMS = ("NFC", "NFD", "NFKC", "NFKD")
@@ -30,6 +34,8 @@ class FastForm:
     prefixed: tuple[str, ...] = ()
     risky_spellings: re.Pattern[str] | None = None
     normalizes_texts: bool = False  # Whether a text may be normalized first, or must go to the reference.
+    stand_ins: str = ""  # Characters that fastokens gives the ids from `first_stand_in` on, in place of their own.
+    first_stand_in: int = 0
 
     def declined(self, texts: list[str]) -> list[int]:
         """The positions of the texts that the reference must encode."""
@@ -45,6 +51,19 @@ class FastForm:
         if not self.prefix:
             return texts
         return [text if text.startswith(self.prefixed) else self.prefix + text for text in texts]
+
+    def restored(self, encoded: Encoded, reference: Reference) -> Encoded:
+        """With each stand-in replaced by its character's ids."""
+        ids, lengths = encoded
+        if not self.stand_ins or not len(places := np.flatnonzero(ids >= self.first_stand_in)):
+            return encoded
+        numbers, which = np.unique(ids[places] - self.first_stand_in, return_inverse=True)
+        own, counts = reference.encode([self.stand_ins[n] for n in numbers.tolist()])
+        starts, counts = offsets(counts)[which], counts[which]
+        lengths = lengths.copy()
+        np.add.at(lengths, offsets(lengths).searchsorted(places, "right") - 1, counts - 1)
+        gaps = np.repeat(places - np.arange(len(places)), counts)
+        return np.insert(np.delete(ids, places), gaps, own[ranges(starts, counts)]), lengths
 
 
 def fast_form(spec: Spec, parse_special_tokens: bool) -> FastForm:
