@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 import numpy as np
 import xxhash
 
@@ -12,7 +13,7 @@ from tokenize_pipeline.corpus.conversations import Conversation
 from tokenize_pipeline.corpus.files import Part
 from tokenize_pipeline.corpus.readers.base import Bad, Batch, open_part, read_batches, too_large
 from tokenize_pipeline.corpus.readers.chat_records import as_conversations
-from tokenize_pipeline.corpus.streams import Unreadable, read_chunks
+from tokenize_pipeline.corpus.streams import CHUNK_BYTES, Unreadable, read_chunks
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.store.digests import check_unchanged
 
@@ -178,6 +179,9 @@ def _all_text(values: list[Any]) -> tuple[list[str], list[bytes]]:
             return values, [value.content for value in values]
         if isinstance(values[0], bytes):
             return list(map(bytes.decode, values)), values
+        if not all(map(str.isascii, values)) and sum(map(len, values)) < 4 * CHUNK_BYTES:
+            # Unlike `str.encode`, this leaves the UTF-8 with each string, so the engine need not make it again.
+            msgspec.msgpack.encode(values)
         return values, list(map(str.encode, values))
     except (AttributeError, TypeError, UnicodeError):
         return [], []

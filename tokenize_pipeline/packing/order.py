@@ -4,20 +4,39 @@ import numpy as np
 
 from tokenize_pipeline.corpus.splits import scramble
 
+_ODD = np.uint64(0x9E3779B97F4A7C15)  # It spreads a change in the low bits over the high ones.
+
 
 def copy_numbers(hashes: np.ndarray, counts: np.ndarray | None = None) -> np.ndarray:
     """For each row, how many copies of its text come before it. A row may stand for `counts` copies."""
-    halves = np.ascontiguousarray(hashes[:, 0])
-    ordered = np.sort(halves)
+    order, is_tied = _rough_order(hashes[:, 0] ^ hashes[:, 1] * _ODD)
     numbers = np.zeros(len(hashes), np.uint64)
-    if (same := ordered[1:] == ordered[:-1]).any():
-        suspects = np.argsort(halves)[np.append(same, False) | np.append(False, same)]
-        suspects = suspects[np.lexsort([suspects, hashes[suspects, 1], halves[suspects]])]
+    if is_tied.any():
+        is_suspect = np.append(is_tied, False) | np.append(False, is_tied)
+        suspects = order[is_suspect]
+        is_first = _starts_text(hashes, suspects)
+        if (is_first & np.append(False, is_tied)[is_suspect]).any():  # Two texts are tied, and may be interleaved.
+            suspects = suspects[np.lexsort([suspects, hashes[suspects, 1], hashes[suspects, 0]])]
+            is_first = _starts_text(hashes, suspects)
         own = np.ones(len(suspects), np.uint64) if counts is None else counts[suspects].astype(np.uint64)
         before = np.cumsum(own) - own
-        is_first = np.append(True, (np.diff(halves[suspects]) | np.diff(hashes[suspects, 1])) != 0)
         numbers[suspects] = before - np.maximum.accumulate(before * is_first)
     return numbers
+
+
+def _starts_text(hashes: np.ndarray, order: np.ndarray) -> np.ndarray:
+    return np.append(True, (np.diff(hashes[:, 0][order]) | np.diff(hashes[:, 1][order])) != 0)
+
+
+def _rough_order(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A stable order by the keys' high bits, and which neighbours in it share those.
+
+    The positions take the place of the low bits, since sorting numbers is several times as quick as `argsort`.
+    """
+    low = np.uint64((1 << len(keys).bit_length()) - 1)
+    packed = keys & ~low | np.arange(len(keys), dtype=np.uint64)
+    packed.sort()
+    return (packed & low).view(np.int64), packed[1:] ^ packed[:-1] <= low
 
 
 def shuffle_keys(halves: np.ndarray, copies: np.ndarray, seed: int) -> np.ndarray:
@@ -27,7 +46,5 @@ def shuffle_keys(halves: np.ndarray, copies: np.ndarray, seed: int) -> np.ndarra
 
 
 def sorting_order(keys: np.ndarray) -> np.ndarray:
-    order = np.argsort(keys)
-    ordered = keys[order]
-    # The quick sort orders a tie differently from one processor to the next.
-    return np.argsort(keys, kind="stable") if (ordered[1:] == ordered[:-1]).any() else order
+    order, is_tied = _rough_order(keys)
+    return order[np.argsort(keys[order], kind="stable")] if is_tied.any() else order

@@ -1,11 +1,10 @@
 """The digest of an input file's bytes, remembered so that an unchanged file is read once."""
 
-import os
 import time
 from dataclasses import dataclass
 
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.store.entries import Entry, without_inode
+from tokenize_pipeline.store.entries import Entry, changed_at, without_inode
 from tokenize_pipeline.store.keys import hash_value
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import read_manifest, write_manifest
@@ -16,8 +15,8 @@ _COARSE_TICK_SECONDS = 2.0
 
 
 def compute_digest(location: Location, entry: Entry) -> str:
-    if location.is_local:
-        _outwait_clock_tick(location.url)
+    if location.is_local and entry.stamp:
+        _outwait_clock_tick(changed_at(entry.stamp))
     digest = location.checksum()
     check_unchanged(location, entry, digest if entry.stamp else None)
     return digest
@@ -37,9 +36,8 @@ def check_unchanged(location: Location, entry: Entry, digest: str | None) -> Non
         raise PipelineError(f"{location} changed while it was being read. Run again once it is complete.")
 
 
-def _outwait_clock_tick(path: str) -> None:
+def _outwait_clock_tick(changed: int) -> None:
     """A second edit within the tick of the first would leave the stamp as it is."""
-    changed = os.stat(path).st_ctime_ns
     tick = _FINE_TICK_SECONDS if changed % 10**9 else _COARSE_TICK_SECONDS
     if 0 < (wait := changed / 1e9 + tick - time.time()) <= 2 * tick:
         time.sleep(wait)

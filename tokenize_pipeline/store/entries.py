@@ -24,6 +24,11 @@ def local_entry(status: os.stat_result) -> Entry:
     return Entry(status.st_size, stamp, min(status.st_mtime, status.st_ctime))
 
 
+def changed_at(local_stamp: str) -> int:
+    """In nanoseconds."""
+    return int(local_stamp.split()[2])
+
+
 def without_inode(local_stamp: str) -> str:
     """FUSE mounts such as gcsfuse number a file differently on each machine."""
     return local_stamp.rpartition(" ")[0]

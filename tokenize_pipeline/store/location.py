@@ -69,7 +69,7 @@ class Location:
     @property
     def is_pinned(self) -> bool:
         """Whether it is on the Hub at a commit, where it cannot change."""
-        found = parse_hub_url(self.url, self.options)
+        found = not self.is_local and parse_hub_url(self.url, self.options)
         return bool(found and found[0].is_pinned)
 
     @property
@@ -143,9 +143,11 @@ class Location:
 
     def read(self, start: int = 0, end: int | None = None) -> bytes:
         if self.is_local:
+            if end is not None:
+                return _read_range(self.url, start, end)
             with open(self.url, "rb", buffering=0) as file:
                 file.seek(start)
-                return file.read(-1 if end is None else end - start)
+                return file.read()
         if self._web():
             with self.open() as stream:
                 return stream.read(-1 if end is None else end)[start:]
@@ -177,7 +179,7 @@ class Location:
                 file.seek(0)
                 self._upload(file)
             return
-        if not os.path.isdir(folder := self.parent.url):
+        if not os.path.isdir(folder := self.url.rpartition("/")[0] or "/"):
             os.makedirs(folder, exist_ok=True)
         temporary = f"{folder}/.{os.urandom(16).hex()}.tmp"
         try:
@@ -295,6 +297,18 @@ class Location:
         except Exception as error:
             message = scrub(f"{type(error).__name__}: {error}", self.url, self.options)
             raise PipelineError(f"{self}: {message}. Check the URL and `storage_options`.") from None
+
+
+def _read_range(path: str, start: int, end: int) -> bytes:
+    """In half the system calls of `open`, which counts where there is a part for each small file."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return os.pread(descriptor, end - start, start)
+    except OSError as error:
+        error.filename = path
+        raise
+    finally:
+        os.close(descriptor)
 
 
 class _RemoteReader(io.RawIOBase):

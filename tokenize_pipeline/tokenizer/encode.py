@@ -26,6 +26,7 @@ _FIRST_CHECK_CHARACTERS = 20_000
 _LONGEST_CHECK = 10_000
 # So that an engine's buffers for a book stay small, and its threads can share it.
 LONG_PIECE_CHARACTERS = 1 << 15
+_PIECES_UNCUT = 8  # Cutting copies a text, which is not worth it for so few.
 # No engine refuses a text of up to this many bytes.
 ALWAYS_ENCODED_BYTES = LONGEST_UNCUT
 
@@ -84,6 +85,7 @@ class Encoder:
                 self._engine = _ENGINES[engine](orjson.loads(text), self._reference, parse_special_tokens)
             except Unsupported as error:
                 raise EngineMismatch(f"{engine} refused the tokenizer ({error})") from None
+        self._step_characters = self._engine.step_characters if self._engine else BATCH_CHARACTERS
 
     @functools.cached_property
     def valid_ids(self) -> np.ndarray:
@@ -101,7 +103,7 @@ class Encoder:
     def encode_in_steps(self, texts: list[str], take: Take) -> np.ndarray:
         """Hand the ids to `take`, in order and a bounded number at a time. Returns how many each text has."""
         sizes = np.fromiter(map(len, texts), np.int64, len(texts))
-        if sizes.max(initial=0) <= LONG_PIECE_CHARACTERS:
+        if sizes.max(initial=0) <= _PIECES_UNCUT * LONG_PIECE_CHARACTERS:
             return self._in_steps(texts, sizes, self.encode, take)
         cut = [list(self._reference.cutter.cut(text, LONG_PIECE_CHARACTERS)) for text in texts]
         pieces = [piece for found in cut for piece in found]
@@ -128,7 +130,8 @@ class Encoder:
         self, items: list[Item], sizes: np.ndarray, encode: Callable[[list[Item]], Encoded], take: Take
     ) -> np.ndarray:
         lengths = np.zeros(len(items), np.int64)
-        cuts = cut_points(offsets(sizes), self._engine.step_characters if self._engine else BATCH_CHARACTERS)
+        is_one_step = items and sizes.sum() <= self._step_characters
+        cuts = [0, len(items)] if is_one_step else cut_points(offsets(sizes), self._step_characters)
         for step in map(slice, cuts, cuts[1:]):
             ids, lengths[step] = encode(items[step])
             take(ids)

@@ -23,6 +23,8 @@ class FastEngine:
 
         self._reference, self._parse_special_tokens = reference, parse_special_tokens
         self._form = fast_form(spec, parse_special_tokens)
+        if not parse_special_tokens and all(token["special"] for token in self._form.spec["added_tokens"]):
+            self._form.spec["added_tokens"] = []  # fastokens would search for them, only to pass them by.
         try:
             self._fast = fastokens.Tokenizer.from_json_str(orjson.dumps(self._form.spec).decode())
         except ValueError as error:
@@ -32,7 +34,7 @@ class FastEngine:
     def encode(self, texts: list[str]) -> Encoded:
         form = self._form
         declined = form.declined(texts)
-        prepared = list(texts)
+        prepared = list(texts) if declined else texts
         if form.normalizes_texts:
             normalize = getattr(normalizers, form.unicode_form)().normalize_str
             for n in declined:
@@ -48,7 +50,8 @@ class FastEngine:
             )
         except ValueError:  # Such as a limit of its regular expressions, on one strange text.
             return self._reference.encode(texts)
-        encoded = np.frombuffer(ids, "<u4"), np.diff(np.frombuffer(bounds, "<i8"))
+        ends = np.frombuffer(bounds, "<i8")
+        encoded = form.restored((np.frombuffer(ids, "<u4"), ends[1:] - ends[:-1]), self._reference)
         return put_back(encoded, declined, self._in_pieces([texts[n] for n in declined])) if declined else encoded
 
     def longest_uncut(self, text: str) -> int:

@@ -132,3 +132,8 @@ def test_copies_of_a_text_are_shuffled_apart():
     hashes = np.frombuffer(random.Random(0).randbytes(16 * 900) + b"same text's hash" * 100, np.uint64).reshape(-1, 2)
     places = np.flatnonzero(sorting_order(shuffle_keys(hashes[:, 0], copy_numbers(hashes), 0)) >= 900)
     assert places.min() < 100 and places.max() > 900
+
+
+@given(st.lists(st.integers(0, 40) | st.integers(0, 2**64 - 1), max_size=30))
+def test_keys_are_sorted_by_all_their_bits_and_ties_keep_their_order(keys):
+    assert sorting_order(np.array(keys, np.uint64)).tolist() == sorted(range(len(keys)), key=keys.__getitem__)

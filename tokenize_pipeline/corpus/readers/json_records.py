@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -22,7 +23,12 @@ def read_json_lines(source: Input) -> Iterator[Batch]:
 
 
 def read_lines(source: Input, chunks: Chunks) -> Iterator[Batch]:
+    options = source.options
+    wants_only_text = options.text_field != WHOLE_RECORD and not (options.fields or options.language_field)
     for numbers, lines, *_ in source.numbered_lines(chunks):
+        if wants_only_text and (texts := _texts(lines, options.text_field)):
+            yield Batch(numbers, texts)
+            continue
         try:
             values = list(map(orjson.loads, lines))
         except orjson.JSONDecodeError:
@@ -30,7 +36,15 @@ def read_lines(source: Input, chunks: Chunks) -> Iterator[Batch]:
                 (n, value) for n, line in zip(numbers, lines, strict=True) if (value := parse_line(line)) is not _BLANK
             ]
             numbers, values = [n for n, _ in parsed], [value for _, value in parsed]
-        yield pick_fields(numbers, values, source.options)
+        yield pick_fields(numbers, values, options)
+
+
+def _texts(lines: list[bytes], name: str) -> list[Any] | None:
+    """None unless every line has the field. Each record is dropped at once, so that the next reuses its memory."""
+    try:
+        return list(map(operator.itemgetter(name), map(orjson.loads, lines)))
+    except (orjson.JSONDecodeError, KeyError, TypeError):
+        return None
 
 
 def parse_line(line: bytes | Bad) -> Any:

@@ -21,9 +21,8 @@ def declare_fields(run: Run, documents: dict[str, Documents]) -> None:
 def fields_list_key(run: Run, documents: Documents) -> str:
     """Empty if the language needs none."""
     config = run.config
-    needs = [
-        (config.sources[file.source].keep_fields, conditions_on(config, file.source)) for file in documents.raw.files
-    ]
+    of_source = [(source.keep_fields, conditions_on(config, number)) for number, source in enumerate(config.sources)]
+    needs = [of_source[file.source] for file in documents.raw.files]
     search = documents.raw.search and documents.raw.search.key
     return (
         make_key("fields", documents=documents.key, needs=needs, search=search)
