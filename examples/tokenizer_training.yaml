@@ -1,4 +1,4 @@
-# A byte-level BPE in every saved form, then joined and cut splits. `--until trained_tokenizer` stops early.
+# A byte-level BPE in several saved forms, then joined and cut splits. `--until trained_tokenizer` stops early.
 sources:
   - path: ../data/raw/{language}
 

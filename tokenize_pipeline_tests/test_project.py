@@ -8,15 +8,17 @@ import subprocess
 import sys
 
 import pytest
+import typer
 import yaml
 from pydantic import TypeAdapter
 
 from tokenize_pipeline import Config, run
+from tokenize_pipeline.cli.main import app
 from tokenize_pipeline.config.file import all_settings
 from tokenize_pipeline_tests.lab import ROOT
 
 PACKAGE = ROOT / "tokenize_pipeline"
-DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 MODULES = {
@@ -64,7 +66,7 @@ def test_only_orchestration_knows_dagster_and_only_one_module_its_internals():
 
 
 def test_the_table_of_settings_is_true_to_the_models():
-    text = (ROOT / "docs/configuration.md").read_text().partition("## Commands")[0]
+    text = (ROOT / "docs/configuration.md").read_text()
     documented = dict(re.findall(r"^\| `([\w.]+)` \| `?(.*?)`? \|", text, re.MULTILINE))
     fields = dict(all_settings(Config))
     sections = {name.rpartition(".")[0] for name in fields}
@@ -77,12 +79,33 @@ def test_the_table_of_settings_is_true_to_the_models():
             assert value == fields[name].get_default(call_default_factory=True), name
 
 
+def test_the_table_of_commands_is_true_to_the_command_line():
+    rows = re.findall(
+        r"^\| `(\w+) .*\|(.*)\|$", (ROOT / "docs/commands.md").read_text().partition("\n## ")[0], re.MULTILINE
+    )
+    assert {name: set(re.findall(r"--[\w-]+", options)) for name, options in rows} == {
+        name: {one.opts[0] for one in command.params if one.opts[0].startswith("--")} - {"--set"}
+        for name, command in typer.main.get_command(app).commands.items()
+    }
+
+
+def anchors(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"^#+ (.*)", page.read_text().lower(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", DOCS, ids=lambda page: page.name)
-def test_links_lead_somewhere_and_python_examples_run(page, tmp_path):
-    text = page.read_text()
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
-    for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
+
+
+@pytest.mark.parametrize("page", [page for page in DOCS if page.name != "tasks.md"], ids=lambda page: page.name)
+def test_python_examples_run(page, tmp_path):
+    """test_tasks.py runs those of the tasks."""
+    for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
         shutil.copytree(
             ROOT / "data", tmp_path / "data", ignore=shutil.ignore_patterns("out", ".tokenize"), dirs_exist_ok=True
         )
