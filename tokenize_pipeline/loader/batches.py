@@ -1,5 +1,6 @@
 """Items to a training batch."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -7,7 +8,6 @@ import numpy as np
 
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.formats.base import IGNORED_LABEL
-from tokenize_pipeline.store.arrays import offsets, ranges
 
 
 def collate(
@@ -25,23 +25,32 @@ def collate(
     Padding is known from `seq_lengths` and never from the ids, so an EOS that doubles as padding is still learned.
     """
     if any("seq_lengths" not in item for item in items):
-        raise PipelineError("An item lacks `seq_lengths`. With the Trainer, set `remove_unused_columns=False`.")
-    lengths = [np.asarray(item["seq_lengths"], np.int64) for item in items]
-    filled = np.array([row.sum() for row in lengths])
-    ids = np.full((len(items), max(len(item["input_ids"]) for item in items)), pad_id, np.int64)
-    for row, item, count in zip(ids, items, filled, strict=True):
-        row[:count] = item["input_ids"][:count]
-    places = np.tile(np.arange(ids.shape[1]), (len(ids), 1))
-    is_text = places < filled[:, None]
-    batch: dict[str, Any] = {"input_ids": ids, "labels": np.where(is_text, ids, IGNORED_LABEL)}
-    for row, item, count in zip(batch["labels"], items, filled, strict=True):
+        raise PipelineError(
+            "An item has no `seq_lengths`, which `collate` needs. "
+            "With the Trainer, set `remove_unused_columns=False`, so that it keeps them."
+        )
+    width = max(len(item["input_ids"]) for item in items)
+    ids = np.empty((len(items), width), np.int64)
+    lengths, filled = [], []  # A row's padding counts as one more document.
+    for number, item in enumerate(items):
+        own = item["seq_lengths"]
+        own = own if isinstance(own, list) else np.asarray(own).tolist()
+        filled.append(count := sum(own))
+        lengths += [*own, width - count]
+        ids[number, :count] = item["input_ids"][:count]
+    labels = ids.copy()
+    for number, (item, count) in enumerate(zip(items, filled, strict=True)):
         if "labels" in item:
-            row[:count] = item["labels"][:count]
+            labels[number, :count] = item["labels"][:count]
+        if count < width:
+            ids[number, count:], labels[number, count:] = pad_id, IGNORED_LABEL
+    batch: dict[str, Any] = {"input_ids": ids, "labels": labels}
     if separate_documents:
-        batch |= _boundaries(lengths, ids.shape[1])
-        batch["labels"][batch["position_ids"] == 0] = IGNORED_LABEL
+        batch |= _boundaries([length for length in lengths if length], width)
+        labels.reshape(-1)[batch["cu_seq_lens_q"][:-1]] = IGNORED_LABEL
     else:
-        batch |= {"attention_mask": is_text.astype(np.int64), "position_ids": places}
+        places = np.tile(np.arange(width), (len(items), 1))
+        batch |= {"attention_mask": (places < np.array(filled)[:, None]).astype(np.int64), "position_ids": places}
     if return_tensors == "np":
         return batch
     import torch
@@ -49,14 +58,13 @@ def collate(
     return {name: torch.from_numpy(value) if isinstance(value, np.ndarray) else value for name, value in batch.items()}
 
 
-def _boundaries(rows: list[np.ndarray], width: int) -> dict[str, Any]:
-    """Where the documents start, in the form that each kind of attention reads. A row's padding counts as one more."""
-    lengths = np.concatenate([np.append(row, width - row.sum()) for row in rows])
-    lengths = lengths[lengths > 0]
-    bounds, longest = offsets(lengths).astype(np.int32), int(lengths.max())
+def _boundaries(lengths: list[int], width: int) -> dict[str, Any]:
+    """Where the documents start, in the form that each kind of attention reads."""
+    bounds, longest = np.array([0, *itertools.accumulate(lengths)], np.int32), max(lengths)
+    places = np.arange(longest)
     return {
         # sdpa and eager attention split a row where the positions restart, but only with no mask and no cache.
-        "position_ids": ranges(0, lengths).reshape(-1, width),
+        "position_ids": np.concatenate([places[:length] for length in lengths]).reshape(-1, width),
         "use_cache": False,
         # Flash attention reads the batch as one long row.
         "cu_seq_lens_q": bounds,
@@ -64,5 +72,5 @@ def _boundaries(rows: list[np.ndarray], width: int) -> dict[str, Any]:
         "max_length_q": longest,
         "max_length_k": longest,
         # For the convolutions of hybrid models.
-        "seq_idx": np.repeat(np.arange(len(lengths), dtype=np.int32), lengths).reshape(-1, width),
+        "seq_idx": np.arange(len(lengths), dtype=np.int32).repeat(lengths).reshape(-1, width),
     }

@@ -128,7 +128,7 @@ class TokenDataset:
         return {split.version: Origins(split) for split in self._splits}
 
     def _locate(self, index: int) -> tuple[int, int]:
-        index = range(len(self))[operator.index(index)]
+        index = range(self._bounds[-1])[operator.index(index)]
         batch = bisect.bisect_right(self._bounds, index) - 1
         return batch, index - self._bounds[batch]
 

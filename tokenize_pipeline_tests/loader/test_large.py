@@ -1,6 +1,7 @@
 """The paths that a large data set takes, at small sizes."""
 
 import numpy as np
+import psutil
 import pytest
 
 from tokenize_pipeline import MixtureSampler, PipelineError, TokenDataset
@@ -69,3 +70,12 @@ def test_show_across_row_groups(lab, monkeypatch, format):
     for row, ids in zip(decode_rows(lab.published, "en", "train", 0, 99), rows, strict=True):
         assert [token for piece in row.pieces for token in piece.ids] + [1] * row.padding == ids
         assert all(piece.ids == documents[piece.record][piece.start :][: len(piece.ids)] for piece in row.pieces)
+
+
+@pytest.mark.parametrize("format", ["huggingface", "megatron"])
+def test_open_shards_hold_no_file_descriptors(lab, format):
+    lab.write("raw/en/a.jsonl", prose(40))
+    lab.set(packing={"sequence_length": 64}, output={"formats": [format], "shard_size": 1}).build()
+    data, before = TokenDataset(lab.root / "out"), psutil.Process().num_fds()
+    items = list(data)
+    assert len(items) > 20 and psutil.Process().num_fds() <= before
