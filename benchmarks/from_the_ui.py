@@ -3,6 +3,7 @@
 import contextlib
 import json
 import socket
+import statistics
 import subprocess
 import time
 import urllib.request
@@ -13,7 +14,8 @@ from typing import Any
 from benchmarks.against_peers import MEGATRON
 from benchmarks.corpora import size_of, write_corpus
 from benchmarks.inputs import Inputs
-from benchmarks.timing import PIPELINE, ours, race
+from benchmarks.released import released
+from benchmarks.timing import REPEATS, Command, agreement, our_documents, ours, race
 
 _LAUNCH = """mutation($with: LaunchBackfillParams!) {
     launchPartitionBackfill(backfillParams: $with) { ... on LaunchBackfillSuccess { backfillId } } }"""
@@ -21,24 +23,38 @@ _STATUS = "query($id: String!) { partitionBackfillOrError(backfillId: $id) { ...
 
 
 def ui(inputs: Inputs) -> Iterator[str]:
+    least = write_corpus(inputs.work / "least", inputs.mixed_texts(1))
+    for corpus in (least, inputs.mixed):
+        yield from added_by_the_ui(inputs, corpus)
+
+
+def added_by_the_ui(inputs: Inputs, corpus: Path, repeats: int = REPEATS) -> Iterator[str]:
+    """Each build is a first one, on a server that was just started."""
     settings = {"tokenizer": {"load": str(inputs.gpt2)}, "output": MEGATRON, "schedule": {"cron": None}}
-    folder = inputs.work / "whole"
-    for corpus in (write_corpus(inputs.work / "least", inputs.mixed_texts(1)), inputs.corpus):
-        race(command_line := ours(folder, corpus, **settings))
-        command_line.prepare()
-        with _serving(folder) as url:
-            seconds = _time_backfill(url, sorted(language.name for language in corpus.iterdir()))
-        yield f"{size_of(corpus) / 1e6:.0f} MB: {seconds:.1f} s, against {command_line.seconds:.1f} s by `run`"
+    folders = {"ours": inputs.work / "ui-ours", "released": inputs.work / "ui-released"}
+    entrants = {"ours": ours(folders["ours"], corpus, **settings)}
+    entrants["released"] = released(folders["released"], corpus, **settings)
+    race(*entrants.values(), repeats=repeats)
+    times: dict[str, list[float]] = {name: [] for name in entrants}
+    for _ in range(repeats):
+        for name, entrant in entrants.items():
+            entrant.prepare()
+            with _serving(["ui" if word == "run" else word for word in entrant.commands[0]]) as url:
+                times[name].append(_time_backfill(url, sorted(language.name for language in corpus.iterdir())))
+    added = {name: statistics.median(times[name]) - entrant.seconds for name, entrant in entrants.items()}
+    for name, entrant in entrants.items():
+        yield f"{name}: {entrant.seconds:.1f} s by `run`, and the UI adds {added[name]:.1f} s"
+    yield f"{size_of(corpus) / 1e6:.0f} MB: {agreement(*map(our_documents, folders.values()))}"
 
 
 @contextlib.contextmanager
-def _serving(folder: Path) -> Iterator[str]:
+def _serving(command: Command) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    with subprocess.Popen([PIPELINE, "ui", folder, "--port", str(port)], stdout=subprocess.PIPE) as server:
+    with subprocess.Popen([*command, "--port", str(port)], stdout=subprocess.PIPE) as server:
         try:
             server.stdout.readline()  # It says where it is once it answers.
-            time.sleep(5)  # The daemon is still loading.
+            time.sleep(3)  # The daemon is still loading.
             yield f"http://127.0.0.1:{port}/graphql"
         finally:
             server.terminate()
@@ -49,7 +65,7 @@ def _time_backfill(url: str, languages: list[str]) -> float:
     started = time.perf_counter()
     launched = _ask(url, _LAUNCH, {"with": {"partitionNames": languages, "assetSelection": assets}})
     while (status := _ask(url, _STATUS, {"id": launched["backfillId"]})["status"]) == "REQUESTED":
-        time.sleep(0.2)
+        time.sleep(0.1)
     if status != "COMPLETED_SUCCESS":
         raise SystemExit(f"The backfill ended as {status}.")
     return time.perf_counter() - started

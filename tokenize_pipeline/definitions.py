@@ -1,4 +1,4 @@
-"""The code location that workspace.yaml and `ui` load. It finds its config as the command line does."""
+"""The code location that workspace.yaml loads. It finds its config as the command line does."""
 
 from tokenize_pipeline.orchestration.factory import standalone_definitions
 

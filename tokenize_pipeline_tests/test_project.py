@@ -58,11 +58,11 @@ def test_there_is_no_circle_of_imports(depth):
     graphlib.TopologicalSorter(needs).prepare()
 
 
-def test_only_orchestration_knows_dagster_and_only_one_module_its_internals():
+def test_only_orchestration_knows_dagster_and_only_one_package_its_internals():
     users = {module: [n for n in imports(file) if n.split(".")[0] == "dagster"] for module, file in MODULES.items()}
     assert {module.split(".")[1] for module, names in users.items() if names} == {"orchestration"}
-    private = [module for module, names in users.items() if any("._" in name for name in names)]
-    assert private == ["tokenize_pipeline.orchestration.internals"]
+    private = {module.split(".")[2] for module, names in users.items() if any("._" in name for name in names)}
+    assert private == {"internals"}
 
 
 def test_the_table_of_settings_is_true_to_the_models():

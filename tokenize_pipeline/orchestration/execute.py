@@ -18,7 +18,6 @@ from tokenize_pipeline.orchestration.instance import (
     fail_dead_runs,
     mark_alive,
     open_instance,
-    quicker_if_ours,
 )
 from tokenize_pipeline.orchestration.internals import execute_for_location
 from tokenize_pipeline.orchestration.options import Options
@@ -41,7 +40,6 @@ def materialize(graph: Graph) -> str:
         with (
             _restored_signals(),
             open_instance(run.project, NO_CAPTURE) as instance,
-            quicker_if_ours(run.project, instance),
             mark_alive(run.project, run_id),
         ):
             fail_dead_runs(run.project, instance)

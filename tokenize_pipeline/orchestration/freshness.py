@@ -10,6 +10,7 @@ from tokenize_pipeline.orchestration.catalog import Catalog
 from tokenize_pipeline.orchestration.checks import UP_TO_DATE, evaluate_checks, up_to_date
 from tokenize_pipeline.orchestration.failures import Failure, Failures
 from tokenize_pipeline.orchestration.history import History
+from tokenize_pipeline.orchestration.internals.databases import batched
 from tokenize_pipeline.orchestration.survey import is_stale, open_survey, plan_quickly
 from tokenize_pipeline.quantities import first_few
 from tokenize_pipeline.steps.causes import describe
@@ -30,11 +31,12 @@ def refresh(catalog: Catalog, config: Config, instance: dg.DagsterInstance) -> s
             due = {
                 name: one for name, one in current.items() if name not in stale or catalog.partition(step, name) in red
             }
-            for event in history.missing(step, due):
-                instance.report_runless_asset_event(event)
+            with batched(instance):
+                for event in history.missing(step, due):
+                    instance.report_runless_asset_event(event)
             for result in evaluate_checks(catalog, step, current, project):
                 if not internals.shown_check(instance, result.asset_check_key):  # As after a run that never got here.
-                    instance.report_runless_asset_event(result)
+                    internals.report_check(instance, result)
             # A shared result is current whatever becomes of one language's files.
             plan = current if catalog.steps[step].is_shared and current else plans[step]
             reasons, is_error = _reasons(step, plan, failed)
@@ -69,4 +71,4 @@ def _reasons(step: str, plan: Outcomes[Any], failed: dict[str, Failure]) -> tupl
 def _show(instance: dg.DagsterInstance, result: dg.AssetCheckEvaluation) -> None:
     shown = internals.shown_check(instance, dg.AssetCheckKey(result.asset_key, UP_TO_DATE))
     if shown is None or (shown.metadata, shown.severity) != (result.metadata, result.severity):
-        instance.report_runless_asset_event(result)
+        internals.report_check(instance, result)

@@ -6,7 +6,6 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,8 @@ import yaml
 
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.orchestration.catalog import Catalog
-from tokenize_pipeline.orchestration.internals import assets_in_backfills, code_server_of, keep_connected
+from tokenize_pipeline.orchestration.internals import assets_in_backfills, code_server_of
+from tokenize_pipeline.orchestration.internals.databases import storage_settings, synced_at_the_end
 from tokenize_pipeline.steps.project import Project
 from tokenize_pipeline.store import locks
 from tokenize_pipeline.store.credentials import scrub
@@ -28,6 +28,7 @@ _DEFAULTS = {
     "run_monitoring": {"enabled": True},
     "retention": {"sensor": {"purge_after_days": {"skipped": 1}}},
 }
+_STORAGE_KEYS = {"storage", "run_storage", "event_log_storage"}
 # Capturing output would take the terminal from the progress bars.
 NO_CAPTURE = {
     "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
@@ -48,8 +49,8 @@ def dagster_home(project: Project) -> Path:
         draft = Path(tempfile.mkdtemp(prefix=".dagster-", dir=home.parent))
         try:
             (draft / "dagster.yaml").write_text(yaml.safe_dump(_DEFAULTS))
-            with dg.DagsterInstance.from_config(str(draft)) as instance:
-                instance.get_runs_count(), instance.all_instigator_state(), instance.all_asset_keys()
+            with synced_at_the_end(draft):
+                dg.DagsterInstance.local_temp(str(draft), storage_settings(draft)).dispose()
             draft.chmod(home.parent.stat().st_mode)
             with contextlib.suppress(OSError):  # Another process was first.
                 draft.rename(home)
@@ -61,8 +62,12 @@ def dagster_home(project: Project) -> Path:
 def open_instance(project: Project, overrides: dict[str, Any]) -> dg.DagsterInstance:
     """Our settings apply in memory. A dagster.yaml of the user's decides all but telemetry, and is never written."""
     home = dagster_home(project)
-    ours = _QUIET if (home / "dagster.yaml").exists() else _DEFAULTS
+    file = home / "dagster.yaml"
     try:
+        ours = _QUIET if file.exists() else _DEFAULTS
+        filed = yaml.safe_load(file.read_bytes()) or {} if file.exists() else {}
+        if home.resolve() == project.dagster_home.resolve() and not _STORAGE_KEYS & set(filed):
+            ours = ours | storage_settings(home)
         # Despite its name, this opens a lasting instance in the given folder.
         instance = dg.DagsterInstance.local_temp(str(home), ours | overrides)
         instance.get_runs_count(), instance.all_asset_keys()
@@ -78,11 +83,6 @@ def broken_home(project: Project, error: Exception | str) -> PipelineError:
     else:
         remedy = "Check the room on the disk, or delete that folder, which holds only the history of runs"
     return PipelineError(f"Dagster cannot use its home {dagster_home(project)} ({reason}). {remedy}.")
-
-
-def quicker_if_ours(project: Project, instance: dg.DagsterInstance) -> AbstractContextManager[None]:
-    is_ours = not instance.is_ephemeral and Path(instance.root_directory).resolve() == project.dagster_home.resolve()
-    return keep_connected(instance) if is_ours else contextlib.nullcontext()
 
 
 @contextlib.contextmanager

@@ -19,7 +19,7 @@ def erase_previews(project: Project, live: set[str]) -> list[str]:
     homes = [home for home in [own, *([Path(named).expanduser()] if named else [])] if home.is_dir()]
     shown, places, left = set(map(as_shown, live)), (f"{project.cache}/", f"{project.output}/"), []
     for home in homes:
-        from tokenize_pipeline.orchestration.internals import edit_previews
+        from tokenize_pipeline.orchestration.internals.databases import edit_previews
 
         def edit(preview: str, path: str, is_own: bool = home == own) -> str:
             return _ERASED if preview not in shown and (is_own or path.startswith(places)) else preview

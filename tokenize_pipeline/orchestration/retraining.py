@@ -38,7 +38,7 @@ def build_retraining(catalog: Catalog) -> list[dg.JobDefinition]:
         first_id = first.run_id if first else context.run_id
         choice = VocabularyChoice.DEFAULT if has_trained else VocabularyChoice.RETRAIN
         errors: Errors = {}
-        with open_session(catalog, Options(), context.run, context.instance) as session:
+        with open_session(catalog, Options(), context.run) as session:
             session.open(context, Request(tuple(catalog.steps), vocabulary=choice, id=first_id))
             for step in catalog.steps:
                 yield from session.build(context, step)

@@ -17,11 +17,11 @@ from typing import IO
 from tokenize_pipeline.config import Config, reload_config
 from tokenize_pipeline.config.file import CONFIG_VARIABLE
 from tokenize_pipeline.errors import PipelineError, attempt
+from tokenize_pipeline.orchestration import internals
 from tokenize_pipeline.orchestration.automation import build_schedules
 from tokenize_pipeline.orchestration.catalog import LOCATION, Catalog
 from tokenize_pipeline.orchestration.freshness import report_error
 from tokenize_pipeline.orchestration.instance import dagster_home, fail_dead_runs, fail_runs_of, open_instance
-from tokenize_pipeline.orchestration.internals import server_arguments
 from tokenize_pipeline.steps.languages import known_languages
 from tokenize_pipeline.steps.project import Project
 
@@ -48,13 +48,13 @@ def serve(config: Config, port: int, say: Callable[[str], None]) -> None:
         )
         stack.callback(fail_runs_of, code, instance)
         start = stack.enter_context(_processes(environment, stack.enter_context(log.open("ab"))))
-        shared = server_arguments(instance)
-        module = ["-m", "tokenize_pipeline.definitions", "--location-name", LOCATION, "-d", str(folder)]
+        shared = internals.server_arguments(instance)
+        module = ["-m", f"{__package__}.ui_location", "--location-name", LOCATION, "-d", str(folder)]
         servers = [start(["dagster", "code-server", "start", "--socket", code, *module, *shared])]
         _wait_until(lambda: os.path.exists(code), servers, log)
         shared += ["-w", str(folder / "workspace.yaml")]
         servers.append(start(["dagster_webserver", "--host", HOST, "--port", str(port), *shared]))
-        servers.append(start([f"{__package__}.daemon", "run", *shared]))
+        servers.append(start([f"{internals.__name__}.daemon", "run", *shared]))
         _wait_until(lambda: _post(url, "{ version }"), servers, log)
         # The group's page has no sidebar, which leaves the assets the room to show their checks.
         say(f"Dagster is at {url}/locations/{LOCATION}/asset-groups/{loaded.resource}/lineage")

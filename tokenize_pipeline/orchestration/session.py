@@ -12,7 +12,8 @@ from tokenize_pipeline.orchestration.catalog import Catalog
 from tokenize_pipeline.orchestration.checks import evaluate_checks, up_to_date
 from tokenize_pipeline.orchestration.failures import Failures
 from tokenize_pipeline.orchestration.history import History
-from tokenize_pipeline.orchestration.instance import mark_alive, quicker_if_ours
+from tokenize_pipeline.orchestration.instance import mark_alive
+from tokenize_pipeline.orchestration.internals.databases import batched
 from tokenize_pipeline.orchestration.metadata import is_waiting
 from tokenize_pipeline.orchestration.options import SCHEMA, Options
 from tokenize_pipeline.orchestration.run_log import RunLog
@@ -78,7 +79,8 @@ class Session:
             outcomes = graph.build(step)
         self._failures.record(step, outcomes)
         self.plan(context, step, errors := self.errors(step))
-        yield from self._history.missing(step, outcomes, {found for name, found in self._planned if name == step})
+        with batched(context.instance):
+            yield from self._history.missing(step, outcomes, {found for name, found in self._planned if name == step})
         yield from evaluate_checks(catalog, step, outcomes, graph.run.project)
         # Otherwise it is left to the sensor. "Re-execute from asset failure" then also takes the asset, which it
         # would count as done once any language is.
@@ -90,7 +92,8 @@ class Session:
     def plan(self, context: dg.OpExecutionContext, step: str, languages: Iterable[str]) -> None:
         wanted = dict.fromkeys(self.catalog.partition(step, language) for language in languages)
         new = [partition for partition in wanted if (step, partition) not in self._planned]
-        internals.plan_partitions(context, self.catalog.keys[step], new)
+        with batched(context.instance):
+            internals.plan_partitions(context, self.catalog.keys[step], new)
         self._planned.update((step, partition) for partition in new)
 
     def errors(self, step: str) -> Errors:
@@ -106,22 +109,17 @@ def failure(errors: Errors) -> dg.Failure:
 
 
 @contextlib.contextmanager
-def open_session(
-    catalog: Catalog, options: Options, run: dg.DagsterRun | None, instance: dg.DagsterInstance | None
-) -> Iterator[Session]:
-    project = Project(catalog.config)
-    with contextlib.ExitStack() as stack:
-        if run and instance:
-            stack.enter_context(mark_alive(project, run.run_id))
-            stack.enter_context(quicker_if_ours(project, instance))
-        yield stack.enter_context(contextlib.closing(Session(catalog, options)))
+def open_session(catalog: Catalog, options: Options, run: dg.DagsterRun | None) -> Iterator[Session]:
+    alive = mark_alive(Project(catalog.config), run.run_id) if run else contextlib.nullcontext()
+    with alive, contextlib.closing(Session(catalog, options)) as session:
+        yield session
 
 
 def session_resource(catalog: Catalog, session: Session | None = None) -> dg.ResourceDefinition:
     @dg.resource(config_schema=SCHEMA, description="What this run builds, and how it treats the cache and the guards.")
     def pipeline(context: dg.InitResourceContext) -> Iterator[Any]:
         run, options = context.run, Options(**context.resource_config)
-        opening = contextlib.nullcontext(session) if session else open_session(catalog, options, run, context.instance)
+        opening = contextlib.nullcontext(session) if session else open_session(catalog, options, run)
         with opening as opened:
             if run:
                 selected, ours = run.asset_selection, set(catalog.keys.values())

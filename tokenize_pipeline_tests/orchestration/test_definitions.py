@@ -338,11 +338,11 @@ def test_a_history_that_cannot_be_written_after_the_commit_is_no_failure(lab, mo
     assert "The work is done, but" in result.notes[0] and result.snapshot
 
 
-def test_the_user_s_instance_is_never_patched(lab, instance, monkeypatch):
+def test_the_user_s_instance_keeps_its_own_storage(lab, instance, monkeypatch):
     seen, real = [], internals.provenance
 
     def look(opened, parents):
-        seen.append("_connect" in vars(opened.event_log_storage))
+        seen.append(type(opened.event_log_storage) is not SqliteEventLogStorage)
         return real(opened, parents)
 
     monkeypatch.setattr(internals, "provenance", look)

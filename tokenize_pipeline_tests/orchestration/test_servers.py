@@ -191,6 +191,17 @@ def test_terminate_stops_a_run_and_the_sensor_resumes_one_that_was_stopped_with_
     assert sorted(lab.texts()) == sorted(SAMPLE["en"])
 
 
+def test_materialize_all_publishes_a_mixture_with_its_languages(lab):
+    components = [{"source": "0", "languages": ["de", "en"]}]
+    fill(lab).set(schedule={"cron": None}, mixtures={"both": {"components": components}})
+    with ui(lab) as server:
+        assert server.backfill(LANGUAGES)[1] == "COMPLETED_SUCCESS"
+        poll(lambda: server.reasons() == {} and not server.red(), 60)
+    assert sorted(lab.texts("mixtures/both")) == sorted(SAMPLE["de"] + SAMPLE["en"])
+    assert list(lab.published.snapshot.members) == [*LANGUAGES, "mixtures/both"]
+    assert lab.run().dagster_run_id is None
+
+
 def test_a_backfill_and_the_sensor_with_sources_and_output_on_s3_and_a_cluster(tmp_path, s3, s3_server):
     client, url = s3
     client.pipe({f"{url}/raw/{name}/a.jsonl": jsonl(SAMPLE[name]) for name in LANGUAGES})

@@ -1,13 +1,18 @@
 """The schedule and the two sensors, evaluated in this process."""
 
+import asyncio
 import os
 import shutil
 import time
 
 import dagster as dg
 import pytest
+from dagster._core.events import StepMaterializationData
+from dagster._core.loader import LoadingContextForTest
 
 from tokenize_pipeline.orchestration import automation, internals, survey
+from tokenize_pipeline.orchestration.catalog import Catalog
+from tokenize_pipeline.orchestration.freshness import report_error
 from tokenize_pipeline.orchestration.instance import NO_CAPTURE, open_instance
 from tokenize_pipeline.steps.project import Project
 from tokenize_pipeline.tokenizer import encode as encoding
@@ -258,3 +263,14 @@ def test_a_tick_builds_a_new_commit_of_a_hub_data_set(lab, hub, instance):  # no
     assert hub.calls["api"] - calls <= 4  # At 30 looks in five minutes, of the 500 calls that the Hub allows.
     assert (ticks.sensor(), ticks.sensor()) == (["en"], "Nothing changed.")
     assert "newer" in lab.texts()
+
+
+def test_the_graph_shows_a_result_from_the_same_second_as_a_materialization(lab, instance):
+    key, catalog = dg.AssetKey("raw_corpus"), Catalog(fill(lab).config, LANGUAGES)
+    event = dg.DagsterEvent(
+        "ASSET_MATERIALIZATION", "job", event_specific_data=StepMaterializationData(dg.AssetMaterialization(key))
+    )
+    instance.report_dagster_event(event, "run")
+    report_error(catalog, instance, "a mistake")
+    record = instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(key, "up_to_date"))
+    assert asyncio.run(record.targets_latest_materialization(LoadingContextForTest(instance)))

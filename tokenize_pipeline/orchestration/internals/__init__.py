@@ -1,18 +1,12 @@
-"""All that we use of Dagster beyond its public API. Its minor version is pinned, and a test fails when any moves."""
+"""This package holds all that we use of Dagster beyond its public API, which is why its minor version is pinned."""
 
-import contextlib
-import json
 import logging
-import os
-import sqlite3
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 import dagster as dg
-import sqlalchemy
 from dagster._core.definitions import data_version as versions
+from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
 from dagster._core.definitions.job_base import InMemoryJob
 from dagster._core.definitions.repository_definition import SINGLETON_REPOSITORY_NAME
 from dagster._core.definitions.source_asset import SYSTEM_METADATA_KEY_SOURCE_ASSET_OBSERVATION
@@ -20,17 +14,14 @@ from dagster._core.events import AssetMaterializationPlannedData
 from dagster._core.execution.api import execute_run
 from dagster._core.execution.backfill import BulkActionsFilter, BulkActionStatus
 from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteJobOrigin, RemoteRepositoryOrigin
-from dagster._core.storage.event_log import SqliteEventLogStorage
-from dagster._core.storage.sqlite import SQLITE_BUSY_TIMEOUT_SECONDS
 from dagster._core.storage.tags import (
     ASSET_PARTITION_RANGE_END_TAG,
     ASSET_PARTITION_RANGE_START_TAG,
     BACKFILL_ID_TAG,
     PARTITION_NAME_TAG,
 )
+from dagster._record import replace
 
-# The tables of an event log that hold a materialization, with the column.
-_EVENT_COLUMNS = {"event_logs": "event", "asset_keys": "last_materialization"}
 _RANGE_TAGS = (ASSET_PARTITION_RANGE_START_TAG, ASSET_PARTITION_RANGE_END_TAG)
 _VERSION_TAGS = (versions.DATA_VERSION_TAG, versions.CODE_VERSION_TAG)
 
@@ -92,6 +83,16 @@ def shown_check(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> dg.Asset
         return None
     last = _last_materialization(instance, key.asset_key)
     return None if last and last.timestamp > record.event.timestamp else record.evaluation
+
+
+def report_check(instance: dg.DagsterInstance, result: dg.AssetCheckEvaluation) -> None:
+    """Outside a run. Unless it names the last materialization, the graph hides a result from the same second."""
+    if last := _last_materialization(instance, result.asset_key):
+        target = AssetCheckEvaluationTargetMaterializationData(
+            storage_id=last.storage_id, run_id=last.run_id, timestamp=last.timestamp
+        )
+        result = replace(result, target_materialization_data=target)
+    instance.report_runless_asset_event(result)
 
 
 def _last_materialization(instance: dg.DagsterInstance, key: dg.AssetKey) -> dg.EventLogRecord | None:
@@ -187,91 +188,3 @@ def code_server_of(run: dg.DagsterRun) -> str | None:
 def server_arguments(instance: dg.DagsterInstance) -> list[str]:
     """Those that make one of Dagster's servers use this instance, with the settings that we gave it in memory."""
     return ["--instance-ref", dg.serialize_value(instance.get_ref())]
-
-
-def run_daemon() -> None:
-    from dagster._daemon import cli, controller
-
-    # A backfill takes several steps, and Dagster has no setting for the half minute that it waits after each.
-    controller.DEFAULT_DAEMON_INTERVAL_SECONDS = 1
-    cli.main()
-
-
-def edit_previews(home: Path, edit: Callable[[str, str], str]) -> bool:
-    """Give each materialization's preview and path to `edit`, and store the preview that it returns.
-
-    What is replaced is overwritten on the disk. False if the home has no event log in SQLite.
-    """
-
-    def rewrite(event: str) -> str:
-        def visit(node: dict[str, Any]) -> dict[str, Any]:
-            entries = {entry["label"]: entry["entry_data"] for entry in node.get("metadata_entries") or ()}
-            if "text" in entries.get("preview", ()) and "path" in entries.get("path", ()):
-                entries["preview"]["text"] = edit(entries["preview"]["text"], entries["path"]["path"])
-            return node
-
-        edited = json.loads(event, object_hook=visit)
-        return event if edited == json.loads(event) else json.dumps(edited, sort_keys=True)
-
-    databases = sorted((home / "history/runs").glob("*.db"))
-    for database in databases:
-        with contextlib.closing(sqlite3.connect(database, SQLITE_BUSY_TIMEOUT_SECONDS, isolation_level=None)) as log:
-            log.create_function("rewrite", 1, rewrite)
-            tables = {name for (name,) in log.execute("SELECT name FROM sqlite_master")}
-            for table, column in _EVENT_COLUMNS.items():
-                if table in tables:
-                    changed = f"""{column} LIKE '%"preview"%' AND {column} != rewrite({column})"""
-                    log.execute(f"UPDATE {table} SET {column} = rewrite({column}) WHERE {changed}")
-            if log.total_changes:
-                log.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
-    return bool(databases)
-
-
-@contextlib.contextmanager
-def keep_connected(instance: dg.DagsterInstance) -> Iterator[None]:
-    """Quicker writes to an SQLite event log. Use it only on an instance of ours.
-
-    For each event Dagster makes two engines, compiles its SQL again and syncs the disk several times.
-    """
-    storage: Any = instance.event_log_storage
-    if type(storage) is not SqliteEventLogStorage or "_connect" in vars(storage):
-        yield
-        return
-    connections: dict[str, sqlalchemy.Connection] = {}
-    lock = threading.RLock()  # An interrupt can leave it held by the thread that then records the interrupt.
-
-    @contextlib.contextmanager
-    def connect(shard: str) -> Iterator[sqlalchemy.Connection]:
-        with lock:
-            if shard not in connections:
-                connections[shard] = _open(storage, shard)
-            connection = connections[shard]
-            changes = connection.connection.total_changes
-            with connection.begin():
-                yield connection
-            if connection.connection.total_changes != changes:
-                os.utime(storage.path_for_shard(shard))  # The UI watches this file, but the write went to its log.
-
-    vars(storage)["_connect"] = connect
-    try:
-        yield
-    finally:
-        with lock:
-            del vars(storage)["_connect"]
-            for connection in connections.values():
-                connection.close()
-
-
-def _open(storage: SqliteEventLogStorage, shard: str) -> sqlalchemy.Connection:
-    engine = sqlalchemy.create_engine(
-        storage.conn_string_for_shard(shard),
-        poolclass=sqlalchemy.NullPool,
-        connect_args={"timeout": SQLITE_BUSY_TIMEOUT_SECONDS, "check_same_thread": False},
-    )
-    if shard not in storage._initialized_dbs:
-        storage._initdb(engine)
-        storage._initialized_dbs.add(shard)
-    connection = engine.connect()
-    # With a write-ahead log, a power cut can then lose the last events but cannot damage the database.
-    connection.connection.execute("PRAGMA synchronous=NORMAL")
-    return connection
