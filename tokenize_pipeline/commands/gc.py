@@ -30,6 +30,7 @@ _OURS = {
     **dict.fromkeys(
         ("parts", "fields", "masks", "words"), re.compile(rf"[0-9a-f]{{2}}/(?:(?P<key>{_KEY})|\.{_KEY}\.tmp)")
     ),
+    "checkpoints": re.compile(rf"(?P<key>{_KEY})/.+"),
     "scratch": re.compile(rf"{_KEY}/(?P<key>).+"),
     **dict.fromkeys(("documents", "lists", "samples", "held_out", "matches"), _BY_KEY),
 }
@@ -161,6 +162,8 @@ def _delete(project: Project, garbage: Garbage, with_versions: bool) -> None:
         garbage.left.extend(erase_previews(project, live))
     for place in garbage.cache:
         place.remove()
+    for folder in {place.parent for place in garbage.cache if place.parent.parent == project.checkpoints}:
+        folder.remove()
     for name in (project.cache / "scratch").children():
         if re.fullmatch(_KEY, name):
             (project.cache / "scratch" / name).remove()

@@ -59,11 +59,13 @@ class Workers:
         tasks: Iterable[Task],
         size: float,
         wide: Callable[[Task], bool] = lambda _: False,
+        meanwhile: Callable[[], None] = lambda: None,
     ) -> Iterator[tuple[Task, Result | PipelineError]]:
         """Yield each task with its result or its error, as they finish.
 
         `size` is about the bytes that all tasks read. A `wide` task is too large a share for one core, so it
         runs in a process whose libraries use all of them. Tasks are drawn lazily, so a caller can withhold some.
+        `meanwhile` is called a few times a second while workers are busy.
         """
         if size < IN_PROCESS_BYTES and not self._settings.cluster:
             for task in tasks:
@@ -75,9 +77,9 @@ class Workers:
             for task in tasks:
                 pending[self._submit(function, task, wide(task))] = task
                 while len(pending) > 3 * self._slots:
-                    yield from self._collect(pending)
+                    yield from self._collect(pending, meanwhile)
             while pending:
-                yield from self._collect(pending)
+                yield from self._collect(pending, meanwhile)
         finally:
             # A unit that is still writing must not outlive its caller's clean-up.
             running = [future for future in pending if not future.cancel()]
@@ -90,9 +92,10 @@ class Workers:
         batches: Iterable[list[Task]],
         size: float,
         wide: Callable[[list[Task]], bool] = lambda _: False,
+        meanwhile: Callable[[], None] = lambda: None,
     ) -> Iterator[tuple[Task, Result | PipelineError]]:
         """As `map`, for tasks that are too small to travel alone. Each still has its own result or error."""
-        for batch, results in self.map(functools.partial(_call_each, function), batches, size, wide):
+        for batch, results in self.map(functools.partial(_call_each, function), batches, size, wide, meanwhile):
             yield from zip(batch, results if isinstance(results, list) else itertools.repeat(results), strict=False)
 
     def all(
@@ -157,9 +160,10 @@ class Workers:
             except BrokenExecutor:
                 raise out_of_memory() from None
 
-    def _collect(self, pending: dict[Future[Any], Task]) -> Iterator[tuple[Task, Any]]:
+    def _collect(self, pending: dict[Future[Any], Task], meanwhile: Callable[[], None]) -> Iterator[tuple[Task, Any]]:
         done = wait(pending, timeout=0.2, return_when=FIRST_COMPLETED).done
         self._check_open()
+        meanwhile()
         if self._cluster and not done:
             self._cluster.check_alive()
         for future in done:

@@ -41,6 +41,7 @@ class PartReader:
     check_above: float = float("inf")
     on_reject: Callable[[int, int, str], None] = lambda *_: None  # Given the language, the record and the reason.
     on_batch: Callable[[Batch], None] = lambda _: None
+    on_progress: Callable[[int], None] | None = None  # Given the bytes of the file that are read.
     notes: list[str] = field(default_factory=list)
     lines: int = 0
 
@@ -48,7 +49,7 @@ class PartReader:
         self._options = self.part.file.options
         self._language_numbers = {name: n for n, name in enumerate(self._options.languages)}
         self.records = np.zeros(len(self.part.file.languages), np.int64)
-        self.empty = np.zeros_like(self.records)
+        self.empty = self.records.copy()
 
     def __iter__(self) -> Iterator[Documents]:
         for batch in self.batches():
@@ -61,7 +62,10 @@ class PartReader:
         file = self.part.file
         try:
             with open_part(self.part, self.notes) as source:
-                yield from read_batches(source)
+                for batch in read_batches(source):
+                    yield batch
+                    if self.on_progress and source.file.seekable():
+                        self.on_progress(source.file.tell())
                 self.lines = source.lines
         except Unreadable as error:
             check_unchanged(file.location, file.entry, file.digest)

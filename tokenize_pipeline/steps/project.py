@@ -54,6 +54,7 @@ class Project:
         # SQLite is not safe on NFS or Lustre, where a cluster's cache often is.
         self.dagster_home = config.origin.root / ".tokenize/dagster"
         self.tokenizers = self.cache / "tokenizers"
+        self.checkpoints = self.cache / "checkpoints"
         self.drawn_sets = self.cache / "drawn"
 
     def part(self, key: str) -> Location:

@@ -228,6 +228,15 @@ class Location:
                 fs.makedirs(fs._strip_protocol(target.parent.url), exist_ok=True)
             return fs.cp_file(path, fs._strip_protocol(target.url))
 
+    def move(self, target: "Location") -> None:
+        """Within one disk or store."""
+        if self.is_local:
+            os.makedirs(target.parent.url, exist_ok=True)
+            os.replace(self.url, target.url)
+        else:
+            self.share(target)
+            self.remove()
+
     def remove(self) -> None:
         """Delete a file, or a folder with all that it holds."""
         with contextlib.suppress(FileNotFoundError):

@@ -5,6 +5,7 @@
 The ids come first and lie end to end, so any document is one ranged read on any store.
 """
 
+import dataclasses
 import functools
 import gzip
 import io
@@ -18,7 +19,7 @@ import orjson
 import xxhash
 
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.store.counts import ChatCounts, ReadCounts
+from tokenize_pipeline.store.counts import ChatCounts, ReadCounts, totals
 from tokenize_pipeline.store.keys import checksum
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import dump_manifest, parse_manifest
@@ -89,6 +90,40 @@ def write_summary(sink: Sink, summary: PartSummary) -> None:
     sink.write(footer + len(footer).to_bytes(8, "little"))
 
 
+def join_parts(places: list[Location], target: Location) -> PartSummary:
+    """Write one part that holds the documents of them all, in order. Every byte is checked on the way."""
+    summaries, tables = list(map(_intact, places, map(read_summary, places))), PartTables(_CHUNK_BYTES)
+    with target.create() as sink:
+        for place, own in zip(places, summaries, strict=True):
+            digest, table_end = xxhash.xxh3_128(), own.id_bytes + own.documents * DOCUMENT.itemsize
+            bounds = [0, own.id_bytes, table_end, own.body.bytes - own.rejected_bytes, own.body.bytes]
+            for write, span in zip(
+                [sink.write, tables.documents.write, tables.segments.write, len],
+                itertools.pairwise(bounds),
+                strict=True,
+            ):
+                for chunk in _chunks(place, *span):
+                    digest.update(chunk)
+                    write(chunk)
+            _intact(place, own if digest.hexdigest() == own.body.xxh3_128 else None)
+            for record, reason in itertools.chain.from_iterable(read_rejected(place)):
+                tables.reject(record, reason)
+        id_bytes, (tables_checksum, rejected_bytes) = sink.size, tables.append_to(sink)
+        summary = dataclasses.replace(
+            summaries[-1],
+            **totals(ReadCounts, summaries),
+            largest_id=max(own.largest_id for own in summaries),
+            rejected_records=tables.first_rejected,
+            id_bytes=id_bytes,
+            body=sink.facts,
+            tables_checksum=tables_checksum,
+            rejected_bytes=rejected_bytes,
+            chat=summaries[-1].chat and sum((own.chat for own in summaries if own.chat), ChatCounts()),
+        )
+        write_summary(sink, summary)
+    return summary
+
+
 def read_summary(place: Location) -> PartSummary | None:
     """None if the part is absent or its end is damaged."""
     return _read_end(place)[0]
@@ -103,8 +138,8 @@ def read_checked(place: Location, check_ids: bool = True) -> PartSummary | None:
         found = place.checksum(summary.body.bytes) if body is None else checksum(body)
         return summary if found == summary.body.xxh3_128 else None
     digest = xxhash.xxh3_128()
-    for start in range(summary.id_bytes, summary.body.bytes, _CHUNK_BYTES):
-        digest.update(place.read(start, min(start + _CHUNK_BYTES, summary.body.bytes)))
+    for chunk in _chunks(place, summary.id_bytes, summary.body.bytes):
+        digest.update(chunk)
     return summary if digest.hexdigest() == summary.tables_checksum else None
 
 
@@ -117,9 +152,7 @@ def document_chunks(place: Location, summary: PartSummary) -> Iterator[np.ndarra
 
 def read_rejected(place: Location) -> Iterator[list[tuple[int, str]]]:
     """The number and reason of each rejected record, some at a time."""
-    summary = read_summary(place)
-    if summary is None:
-        raise PipelineError(f"{place} was changed during the run. Run again to rebuild it.")
+    summary = _intact(place, read_summary(place))
     if not summary.rejected_bytes:
         yield summary.rejected_records
         return
@@ -128,6 +161,16 @@ def read_rejected(place: Location) -> Iterator[list[tuple[int, str]]]:
         lines = itertools.islice(gzip.GzipFile(fileobj=file), summary.rejected)  # No further, into the summary.
         while some := list(map(orjson.loads, itertools.islice(lines, 10_000))):
             yield some
+
+
+def _intact(place: Location, summary: PartSummary | None) -> PartSummary:
+    if summary is None:
+        raise PipelineError(f"{place} was changed during the run. Run again to rebuild it.")
+    return summary
+
+
+def _chunks(place: Location, start: int, end: int) -> Iterator[bytes]:
+    return (place.read(first, min(first + _CHUNK_BYTES, end)) for first in range(start, end, _CHUNK_BYTES))
 
 
 def _read_end(place: Location) -> tuple[PartSummary | None, bytes | None]:

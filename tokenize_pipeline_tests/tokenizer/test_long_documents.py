@@ -11,7 +11,7 @@ from tokenizers import AddedToken, Tokenizer
 
 from tokenize_pipeline import PipelineError
 from tokenize_pipeline.corpus import sampling
-from tokenize_pipeline.steps.tokenized_documents import worker
+from tokenize_pipeline.steps.tokenized_documents import part_writer
 from tokenize_pipeline.tokenizer import encode, patterns
 from tokenize_pipeline.tokenizer.byte_alphabet import to_token
 from tokenize_pipeline.tokenizer.encode import Encoder
@@ -119,7 +119,7 @@ def test_the_limit_is_that_of_the_engine_which_would_encode_the_stretch(tiny_tok
 
 
 def test_with_line_segments_each_line_counts_alone(lab, monkeypatch):
-    monkeypatch.setattr(worker, "ALWAYS_ENCODED_BYTES", 0)
+    monkeypatch.setattr(part_writer, "ALWAYS_ENCODED_BYTES", 0)
     monkeypatch.setattr(Encoder, "why_refused", lambda _, text: "too long" if len(text) > 41 else None)
     lab.write("raw/en/a.jsonl", [("x" * 41 + "\n") * 3])
     assert lab.set(sources=[{"path": "raw/{language}", "segments": "line"}]).build().languages["en"]["documents"] == 1

@@ -27,7 +27,7 @@ from tokenize_pipeline.steps.tokenized_documents.inspection import (
     choose_looks,
     inspect_parts,
 )
-from tokenize_pipeline.steps.tokenized_documents.parts import Results, distinct_bytes, ensure_parts, read_repairing
+from tokenize_pipeline.steps.tokenized_documents.parts import Results, ensure_parts, read_repairing
 from tokenize_pipeline.steps.tokenized_documents.worker import PartResult
 from tokenize_pipeline.store.counts import ChatCounts, ReadCounts, totals
 from tokenize_pipeline.store.manifests import write_manifest
@@ -43,7 +43,7 @@ def tokenize(run: Run, stale: Outcomes[Documents]) -> Outcomes[Documents] | None
         write_manifest(project.manifest("lists", found.key), found.part_list)
     plans = {language: found.parts for language, found in documents.items()}
     started = time.monotonic()
-    results = ensure_parts(run, plans, run.force, run.journal.start("Tokenizing", distinct_bytes(plans)))
+    results = ensure_parts(run, plans, run.force, run.journal)
     if _distrust(run, plans, results):
         return None
     fresh = [result for result in results.values() if isinstance(result, PartResult) and result.built]

@@ -1,17 +1,23 @@
 """Making sure that parts are in the cache."""
 
 import functools
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from tokenize_pipeline.compute.batching import batches
+from tokenize_pipeline.compute.meter import Meter
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.names import FAST_ENGINE, REFERENCE_ENGINE, SENTENCEPIECE_ENGINE, WORD_ENGINE
+from tokenize_pipeline.progress import Progress
 from tokenize_pipeline.steps.project import cached_path
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.steps.source_fields import field_names, fields_key, with_fields
+from tokenize_pipeline.steps.tokenized_documents.checkpoints import is_long
 from tokenize_pipeline.steps.tokenized_documents.documents import PlannedPart
-from tokenize_pipeline.steps.tokenized_documents.worker import Job, PartResult, Target, encode_job
+from tokenize_pipeline.steps.tokenized_documents.part_writer import Target
+from tokenize_pipeline.steps.tokenized_documents.worker import Job, PartResult, encode_job
+from tokenize_pipeline.store.location import Location
 
 # Bounds on what one pass over a file of mixed languages keeps open.
 _MOST_TARGETS, _MOST_TOKENIZERS = 256, 16
@@ -21,15 +27,21 @@ Results = dict[str, PartResult | PipelineError]
 Read = TypeVar("Read")
 
 
-def ensure_parts(
-    run: Run, plans: dict[str, list[PlannedPart]], force: bool, advance: Callable[[float], None]
-) -> Results:
+def ensure_parts(run: Run, plans: dict[str, list[PlannedPart]], force: bool, progress: Progress) -> Results:
     """By key, each part's counts or error. Once a language has an error, its other parts are not started."""
     users: dict[str, set[str]] = {}
     for language, plan in plans.items():
         for planned in plan:
             users.setdefault(planned.key, set()).add(language)
-    jobs = [_job(run, some) for some in _by_reading(plans)]
+    with run.project.scratch() as scratch:
+        jobs = list(_jobs(run, plans, scratch))
+        return _run_jobs(run, jobs, users, force, progress.start("Tokenizing", sum(job.part.size for job in jobs)))
+
+
+def _run_jobs(
+    run: Run, jobs: list[Job], users: dict[str, set[str]], force: bool, advance: Callable[[float], None]
+) -> Results:
+    """`users` has the languages that need each part."""
     total = sum(map(_cost, jobs))
     share = total / run.workers.count if total > 1 << 20 else total
     # A job that is more than one worker's share starts first, and on all the cores.
@@ -37,20 +49,29 @@ def ensure_parts(
     results: Results = {}
     failed: set[str] = set()
 
+    meters: dict[Location | None, Meter] = {}  # Of the long parts that are under way.
+
     def tasks() -> Iterator[list[Job]]:
         for batch in batches(jobs, _cost):
-            if wanted := [job for job in batch if any(users[target.place.name] - failed for target in job.targets)]:
-                yield wanted
+            if failed:
+                batch = [job for job in batch if any(users[target.key] - failed for target in job.targets)]
+            meters.update({job.meter: Meter(job.meter) for job in batch if job.meter})
+            if batch:
+                yield batch
+
+    def look() -> None:
+        if news := sum(meter.news() for meter in meters.values()):
+            advance(news)
 
     encode = functools.partial(encode_job, skip_bad=run.config.on_bad_record == "skip", force=force)
-    for job, answer in run.workers.map_batches(encode, tasks(), total, lambda batch: _cost(batch[0]) > share):
+    for job, answer in run.workers.map_batches(encode, tasks(), total, lambda batch: _cost(batch[0]) > share, look):
         for number, target in enumerate(job.targets):
-            result = results[target.place.name] = answer[number] if isinstance(answer, list) else answer
+            result = results[target.key] = answer[number] if isinstance(answer, list) else answer
             if isinstance(result, PipelineError):
-                failed |= users[target.place.name]
+                failed |= users[target.key]
             elif result.built:
                 run.journal.files_tokenized.add(job.part.file.slot)
-        advance(job.part.size)
+        advance(job.part.size - (meters.pop(job.meter).seen if job.meter else 0))
     return results
 
 
@@ -60,7 +81,7 @@ def read_repairing(
     """What `read` finds in each part. It gives None for a damaged one, which is then rebuilt and read again."""
     found = read(parts)
     if damaged := [planned for planned, result in zip(parts, found, strict=True) if result is None]:
-        for result in ensure_parts(run, {"": damaged}, True, lambda _: None).values():
+        for result in ensure_parts(run, {"": damaged}, True, Progress()).values():
             if isinstance(result, PipelineError):
                 raise result
         run.journal.note("Damaged or missing cache files were rebuilt from their sources.")
@@ -71,16 +92,15 @@ def read_repairing(
     return [result for result in found if result is not None]
 
 
-def distinct_bytes(plans: dict[str, list[PlannedPart]]) -> int:
-    return sum(some[0].part.size for some in _by_reading(plans))
-
-
-def _job(run: Run, some: list[PlannedPart]) -> Job:
+def _jobs(run: Run, plans: dict[str, list[PlannedPart]], scratch: Location) -> Iterator[Job]:
     """The same reading also caches the fields that the source needs."""
-    part, targets = some[0].part, [Target(one.language, one.encoder, run.project.part(one.key)) for one in some]
-    if not (names := field_names(run.config, part.file.source)):
-        return Job(part, targets)
-    return Job(with_fields(part, names), targets, run.project.cache / cached_path("fields", fields_key(part, names)))
+    project, names_of = run.project, functools.cache(functools.partial(field_names, run.config))
+    for some in _by_reading(plans):
+        job = Job(part := some[0].part, [Target(one.language, one.encoder, project.part(one.key)) for one in some])
+        if names := names_of(part.file.source):
+            fields = project.cache / cached_path("fields", fields_key(part, names))
+            job = job._replace(part=with_fields(part, names), fields=fields)
+        yield job._replace(checkpoints=project.checkpoints, meter=scratch / some[0].key) if is_long(part) else job
 
 
 def _cost(job: Job) -> int:
@@ -90,20 +110,20 @@ def _cost(job: Job) -> int:
 def _by_reading(plans: dict[str, list[PlannedPart]]) -> list[list[PlannedPart]]:
     """Identical files are encoded once, and a file of mixed languages is read once for all of them."""
     readings: list[list[PlannedPart]] = []
-    latest: dict[tuple[str, int], list[PlannedPart]] = {}
-    seen = set()
-    for planned in (planned for plan in plans.values() for planned in plan):
-        if planned.key in seen:
-            continue
-        seen.add(planned.key)
-        place = planned.part.file.slot, planned.part.start
-        some = latest.get(place, [])
-        if (
-            not some
-            or len(some) == _MOST_TARGETS
-            or len({planned.encoder, *(o.encoder for o in some)}) > _MOST_TOKENIZERS
-        ):
-            some = latest[place] = []
+    latest: dict[tuple[int, str, int], tuple[list[PlannedPart], set[str]]] = {}
+    for planned in _distinct(plans):
+        place = planned.part.file.source, planned.part.file.name, planned.part.start
+        some, tokenizers = latest.get(place) or ([], set())
+        tokenizers.add(planned.encoder.checksum)
+        if not some or len(some) == _MOST_TARGETS or len(tokenizers) > _MOST_TOKENIZERS:
+            some, _ = latest[place] = [], {planned.encoder.checksum}
             readings.append(some)
         some.append(planned)
     return readings
+
+
+def _distinct(plans: dict[str, list[PlannedPart]]) -> Iterable[PlannedPart]:
+    first: dict[str, PlannedPart] = {}
+    for planned in itertools.chain.from_iterable(plans.values()):
+        first.setdefault(planned.key, planned)
+    return first.values()
