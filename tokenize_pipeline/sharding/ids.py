@@ -7,7 +7,7 @@ import numpy as np
 from tokenize_pipeline.sharding.columns import Columns
 from tokenize_pipeline.sharding.job import Job
 from tokenize_pipeline.store import gather
-from tokenize_pipeline.store.arrays import offsets
+from tokenize_pipeline.store.arrays import distinct, offsets
 from tokenize_pipeline.store.location import Location
 
 # A source's top bits are 0 for a part, and else one more than the level of the scratch file that it numbers.
@@ -26,7 +26,7 @@ class IdFiles:
             self._gather(sources, starts, lengths, out, at)
             return
         # Plain text's parts have two bytes a token, and meet those of conversations here.
-        is_narrow = np.isin(sources, [source for source in np.unique(sources).tolist() if self._is_plain_part(source)])
+        is_narrow = np.isin(sources, [source for source in distinct(sources).tolist() if self._is_plain_part(source)])
         self._gather(sources, starts, lengths * ~is_narrow, out, at)
         bounds = offsets(lengths := lengths * is_narrow)
         self._gather(sources, starts, lengths, narrow := np.empty(bounds[-1], self.job.id_type), bounds[:-1])
@@ -39,7 +39,7 @@ class IdFiles:
     def _gather(
         self, sources: np.ndarray, starts: np.ndarray, lengths: np.ndarray, out: np.ndarray, at: np.ndarray
     ) -> None:
-        used = np.unique(sources)
+        used = distinct(sources)
         files = used.searchsorted(sources).astype(np.min_scalar_type(len(used)))
         gather.gather(gather.Ranges(list(map(self._place, used.tolist())), files, starts, lengths), out, at)
 

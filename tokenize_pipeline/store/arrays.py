@@ -28,6 +28,12 @@ def ranges(starts: np.ndarray | int, lengths: np.ndarray) -> np.ndarray:
     return result
 
 
+def distinct(values: np.ndarray) -> np.ndarray:
+    """As `np.unique`, which hashes, and so takes several times as long."""
+    ordered = np.sort(values)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+
+
 def cut_points(bounds: np.ndarray, limit: int) -> list[int]:
     """Cut runs, given by their offsets, into groups of at most `limit`. A longer run is a group alone."""
     cuts = [0]

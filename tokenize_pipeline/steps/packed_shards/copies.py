@@ -15,6 +15,7 @@ from tokenize_pipeline.steps.raw_corpus.held_out import ensure_union
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.steps.tokenized_documents.documents import PlannedPart
 from tokenize_pipeline.steps.tokenized_documents.parts import read_repairing
+from tokenize_pipeline.store.arrays import distinct
 from tokenize_pipeline.store.hash_sets import contains
 from tokenize_pipeline.store.keys import checksum
 from tokenize_pipeline.store.location import Location
@@ -62,7 +63,7 @@ def _search_parts(task: _Search) -> list[np.ndarray | None]:
         found = [np.zeros(0, "<u8")]
         for hashes in (table["hash"] for table in document_chunks(place, summary)):
             found.append(
-                np.unique(hashes[contains(task.held_out, hashes) & ~is_held_out(hashes, split, task.splits), 0])
+                distinct(hashes[contains(task.held_out, hashes) & ~is_held_out(hashes, split, task.splits), 0])
             )
         return np.concatenate(found)
 
@@ -70,5 +71,5 @@ def _search_parts(task: _Search) -> list[np.ndarray | None]:
 
 
 def _digest(found: list[np.ndarray]) -> str:
-    content = np.unique(np.concatenate(found)).tobytes()
+    content = distinct(np.concatenate(found)).tobytes()
     return checksum(content) if content else ""

@@ -1,5 +1,7 @@
 """A look at cached documents, for the checks and the metadata. It is spread evenly over all of a language's tokens."""
 
+import bisect
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,7 +10,7 @@ import numpy as np
 from tokenize_pipeline.corpus.documents import hash_contents
 from tokenize_pipeline.steps.tokenized_documents.documents import EncoderSpec, Inspection
 from tokenize_pipeline.steps.tokenized_documents.encoders import open_decoder
-from tokenize_pipeline.store.arrays import offsets
+from tokenize_pipeline.store.arrays import distinct, offsets
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.parts import LABELLED_TYPE, UNTRAINED, PartSummary, document_chunks, id_type, read_checked
 from tokenize_pipeline.tokenizer.quality import count_words
@@ -65,15 +67,15 @@ def choose_looks(tokens: list[int]) -> dict[int, Look]:
 
 def _spans(tokens: list[int], budget: int) -> dict[int, Spans]:
     """Windows at even steps through all the parts. With no more tokens than the budget, they join up."""
-    bounds = offsets(np.array(tokens))
+    bounds = [0, *itertools.accumulate(tokens)]
     spans: dict[int, Spans] = {}
     for window in range(_WINDOWS):
-        start, end = (int(bounds[-1]) * number // _WINDOWS for number in (window, window + 1))
+        start, end = bounds[-1] * window // _WINDOWS, bounds[-1] * (window + 1) // _WINDOWS
         end = min(end, start + budget // _WINDOWS)
         for _ in range(_MOST_PARTS):
             if start < end:
-                part = int(np.searchsorted(bounds, start, "right")) - 1
-                own, base, stop = spans.setdefault(part, []), int(bounds[part]), min(end, int(bounds[part + 1]))
+                part = bisect.bisect_right(bounds, start) - 1
+                own, base, stop = spans.setdefault(part, []), bounds[part], min(end, bounds[part + 1])
                 own.append((own.pop()[0] if own and own[-1][1] == start - base else start - base, stop - base))
                 start = stop
     return spans
@@ -101,7 +103,7 @@ def _inspect(task: InspectionTask) -> Findings | None:
     summary = read_checked(place, check_ids=False)
     if summary is None:
         return None
-    found, decoder = list(_documents_in(place, summary, look.decoded)), open_decoder(spec)
+    found = list(_documents_in(place, summary, look.decoded)) if look.decoded else []
     kind = LABELLED_TYPE if spec.chat else id_type(spec.largest_id)
 
     def read(start: int, end: int) -> np.ndarray:
@@ -113,7 +115,7 @@ def _inspect(task: InspectionTask) -> Findings | None:
     def decode(start: int, end: int) -> str:
         base = next((first for first, last in look.counted if first <= start and end <= last), None)
         ids = read(start, end) if base is None else counted[base][start - base : end - base]
-        return decoder.decode(ids.tolist(), skip_special_tokens=False)
+        return open_decoder(spec).decode(ids.tolist(), skip_special_tokens=False)
 
     texts = {one.piece: decode(*one.piece) for one in found}  # A span's ends count one word twice at most.
     first = _LONGEST_FIRST_CHECKED if look.is_first else _LONGEST_CHECKED
@@ -129,7 +131,7 @@ def _inspect(task: InspectionTask) -> Findings | None:
     ids = np.concatenate([np.zeros(0, kind), *counted.values()])
     return Findings(
         preview=next(iter(texts.values()), "")[:_PREVIEW_CHARACTERS],
-        used_ids=np.unique(ids),
+        used_ids=distinct(ids),
         counted=len(ids),
         unknown=0 if unknown_id is None else int(np.count_nonzero(ids == unknown_id)),
         decoded=sum(end - start for start, end in texts),
@@ -149,5 +151,5 @@ def add_up(findings: list[Findings], largest_id: int) -> Inspection:
         round_trips_failed=total("failed"),
         tokens_per_word=total("decoded") / max(1, total("words")),
         unknown_rate=total("unknown") / max(1, total("counted")),
-        vocabulary_use=len(np.unique(np.concatenate([found.used_ids for found in findings]))) / (largest_id + 1),
+        vocabulary_use=len(distinct(np.concatenate([found.used_ids for found in findings]))) / (largest_id + 1),
     )
