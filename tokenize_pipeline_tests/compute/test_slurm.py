@@ -42,7 +42,7 @@ munged --force --key-file="$PWD/munge.key" --socket="$PWD/munge.socket" --pid-fi
 slurmctld -D &
 slurmd -D &
 touch started
-wait
+cat
 """
 
 
@@ -83,7 +83,7 @@ def slurm(tmp_path_factory):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("slurmd and its namespaces need root")
     folder = tmp_path_factory.mktemp("slurm")
     (folder / "slurm.conf").write_text(SLURM_CONF.format(folder=folder))
-    # When the first process of a PID namespace dies, the kernel ends all the others, jobs included.
+    # The script ends when its input closes, even if pytest is killed. The kernel then ends all in its PID namespace.
     command = ["unshare", "--net", "--uts", "--pid", "--mount-proc", "--kill-child", "sh", "-ec", START]
     environment = os.environ | {"SLURM_CONF": str(folder / "slurm.conf")}
 
@@ -93,14 +93,11 @@ def slurm(tmp_path_factory):
 
     with (
         (folder / "log").open("w") as log,
-        subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log) as process,
+        subprocess.Popen(command, cwd=folder, env=environment, stdin=subprocess.PIPE, stdout=log, stderr=log) as process,
     ):
-        try:
-            cluster = Slurm(folder, process)
-            wait_for(ready, 30)
-            yield cluster
-        finally:
-            process.kill()
+        cluster = Slurm(folder, process)
+        wait_for(ready, 30)
+        yield cluster
 
 
 @pytest.fixture
