@@ -93,7 +93,9 @@ def slurm(tmp_path_factory):
 
     with (
         (folder / "log").open("w") as log,
-        subprocess.Popen(command, cwd=folder, env=environment, stdin=subprocess.PIPE, stdout=log, stderr=log) as process,
+        subprocess.Popen(
+            command, cwd=folder, env=environment, stdin=subprocess.PIPE, stdout=log, stderr=log
+        ) as process,
     ):
         cluster = Slurm(folder, process)
         wait_for(ready, 30)
