@@ -34,7 +34,7 @@ class Reference:
         return Cutter(self.tokenizer)
 
     def encode(self, texts: list[str]) -> Encoded:
-        return in_batches(texts, lambda batch: [e.ids for e in _call(self.tokenizer.encode_batch_fast, batch, False)])
+        return in_batches(texts, functools.partial(encode_texts, self.tokenizer))
 
 
 def open_reference(text: str | bytes, parse_special_tokens: bool) -> Tokenizer:
@@ -61,19 +61,23 @@ def _hide_special_pieces(spec: Spec) -> Spec:
     return spec
 
 
-def in_batches(texts: list[str], encode: Callable[[list[str]], list[list[int]]]) -> Encoded:
+def in_batches(texts: list[str], encode: Callable[[list[str]], Encoded]) -> Encoded:
     cuts = cut_points(offsets(np.fromiter(map(len, texts), np.int64, len(texts))), BATCH_CHARACTERS)
-    found = [_flatten(encode(texts[start:end])) for start, end in itertools.pairwise(cuts)] or [_flatten([])]
+    found = [encode(texts[start:end]) for start, end in itertools.pairwise(cuts)] or [flatten([])]
     return np.concatenate([ids for ids, _ in found]), np.concatenate([lengths for _, lengths in found])
 
 
+def encode_texts(reference: Tokenizer, texts: list[str]) -> Encoded:
+    return flatten([encoding.ids for encoding in _call(reference.encode_batch_fast, texts, False)])
+
+
 def encode_words(reference: Tokenizer, words: list[str]) -> Encoded:
-    """As `Reference.encode`, and quicker for very short ones."""
+    """As `encode_texts`, and quicker for very short ones."""
     groups = [words[start : start + 256] for start in range(0, len(words), 256)]
     found = _call(reference.encode_batch, groups, True)
-    owners, counts = _flatten([group.word_ids for group in found])
+    owners, counts = flatten([group.word_ids for group in found])
     lengths = np.bincount(owners + np.repeat(np.arange(0, len(words), 256), counts), minlength=len(words))
-    return _flatten([group.ids for group in found])[0], lengths
+    return flatten([group.ids for group in found])[0], lengths
 
 
 def put_back(encoded: Encoded, positions: list[int], more: Encoded) -> Encoded:
@@ -91,6 +95,6 @@ def _call(encode: Callable[..., list[Encoding]], inputs: object, is_pretokenized
         raise PipelineError(f"The tokenizer cannot encode a text: {error}. Give it an unknown token.") from None
 
 
-def _flatten(lists: list[list[int]]) -> Encoded:
+def flatten(lists: list[list[int]]) -> Encoded:
     lengths = np.fromiter(map(len, lists), np.int64, len(lists))
     return np.fromiter(itertools.chain.from_iterable(lists), np.uint32, int(lengths.sum())), lengths

@@ -7,7 +7,7 @@ from tokenizers import Tokenizer, models
 
 from tokenize_pipeline.names import SENTENCEPIECE_ENGINE
 from tokenize_pipeline.tokenizer.pieces import Cutter, Encoded
-from tokenize_pipeline.tokenizer.reference import Reference, in_batches
+from tokenize_pipeline.tokenizer.reference import Reference, flatten, in_batches
 
 _LONGEST_UNCUT = 4_000_000  # At up to 60 bytes of memory for each.
 
@@ -32,8 +32,8 @@ class SentencePieceReference(Reference):
 
     def encode(self, texts: list[str]) -> Encoded:
         if self._matched:
-            return in_batches(texts, lambda batch: list(map(self._around_added_tokens, batch)))
-        return in_batches(texts, lambda batch: self._processor.encode(batch, num_threads=1))
+            return in_batches(texts, lambda batch: flatten(list(map(self._around_added_tokens, batch))))
+        return in_batches(texts, lambda batch: flatten(self._processor.encode(batch, num_threads=1)))
 
     def _around_added_tokens(self, text: str) -> list[int]:
         found = self._finder.encode(text)

@@ -2,20 +2,23 @@
 
 import functools
 import json
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tokenizers import AddedToken, Tokenizer
+from tokenizers import AddedToken, Regex, Tokenizer, pre_tokenizers
 
 from tokenize_pipeline import PipelineError
 from tokenize_pipeline.names import REFERENCE_ENGINE, WORD_ENGINE
-from tokenize_pipeline.tokenizer import encode, word_engine
+from tokenize_pipeline.tokenizer import encode, patterns, word_engine
 from tokenize_pipeline.tokenizer.encode import Encoder, choose_engine
+from tokenize_pipeline.tokenizer.word_cuts import WordCutter, word_rules
 from tokenize_pipeline_tests.lab import ALL_TEXTS, prose
-from tokenize_pipeline_tests.tokenizer.test_engines import ADDED, CHARACTERS, TEXTS, assert_same
+from tokenize_pipeline_tests.tokenizer.test_engines import ADDED, CHARACTERS, SCRAPS, TEXTS, assert_same
 from tokenize_pipeline_tests.tokenizer.test_loading import hub_folder
+from tokenize_pipeline_tests.tokenizer.test_training import trained
 
 BERT, T5 = "google-bert/bert-base-multilingual-cased", "google-t5/t5-small"
 UNCASED = {"type": "BertNormalizer", "clean_text": True, "handle_chinese_chars": True, "lowercase": True}
@@ -28,7 +31,13 @@ FORMS = {
     name: (BERT, {"normalizer": {"type": name}, "pre_tokenizer": {"type": "Whitespace"}})
     for name in ("NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents")
 }
-SPACED = st.lists(TEXTS | st.sampled_from(" \t\n\r\v\f\x1c\x85\u200d\u0600\x01"), min_size=1, max_size=6).map("".join)
+EDGES = st.sampled_from([*" \t\n\r\v\f\x1c\x85\u200d\u0600\x01\u2003\u0338=#", "[SEP]", "語"])
+SPACED = st.lists(TEXTS | EDGES, min_size=1, max_size=6).map("".join)
+TRAINED = {
+    "wordpiece": {"model": "wordpiece"},
+    "unigram": {"model": "unigram", "split": "gpt2"},
+    "normalized": {"model": "wordpiece", "split": "llama3", "digits": 2, "normalization": "nfkc", "lowercase": True},
+}
 
 
 def spec_of(form):
@@ -58,7 +67,40 @@ def test_random_texts(form, texts, limit):
 
 @pytest.mark.parametrize("form", ["uncased", "t5"])
 def test_every_character_at_the_edges_of_a_word(form):
-    assert_same(*engines(form), [f"a {c}b a{c} b {c}\u0301" for c in CHARACTERS])
+    assert_same(*engines(form), [f"a {c}b a{c} b {c}\u0301 a{c}={c}a" for c in CHARACTERS])
+
+
+@functools.cache
+def trained_engines(form):
+    tokenizer = trained(**TRAINED[form])
+    assert choose_engine(json.loads(tokenizer.to_str()), False)[0] == WORD_ENGINE
+    encoder = Encoder(tokenizer.to_str(), WORD_ENGINE, False)
+    return encoder, encoder.reference
+
+
+@pytest.mark.parametrize("form", TRAINED)
+@settings(max_examples=30, deadline=None)
+@given(st.lists(SPACED, min_size=1, max_size=30))
+def test_tokenizers_that_we_train(form, texts):
+    assert_same(*trained_engines(form), [*texts, " ".join(texts), *ALL_TEXTS])
+
+
+def test_each_split_pattern_cuts_where_the_words_are_cut():
+    """A small vocabulary would hide most wrong cuts, so this compares the pattern's own pieces."""
+    rng, spaces = random.Random(0), [c for c in CHARACTERS if c.isspace() or c == "\u180e"]
+    scraps = [*map(chr, range(128)), *spaces, *SCRAPS, *["a", "A", "1", " ", "'", "\n"] * 20]
+    texts = ["".join(rng.choices(scraps, k=3000)), "".join(f"a{space}  b" for space in spaces)]
+    words = WordCutter(word_rules(json.loads(trained_engines("wordpiece")[1].to_str()), False)).cut(texts)
+    assert words.counts.sum() > 500
+    for pattern in patterns.COMPARED:
+        split = pre_tokenizers.Split(Regex(pattern), "isolated").pre_tokenize_str
+        by_word = [piece for n in words.positions for piece, _ in split(words.distinct[n])]
+        assert by_word == [piece for text in texts for piece, _ in split(text)]
+
+
+def test_a_text_too_long_for_offsets_keeps_its_place(monkeypatch):
+    monkeypatch.setattr(word_engine, "BATCH_CHARACTERS", 10)
+    assert_same(*engines("bert"), ["short", "one that is too long", " ", "last"])
 
 
 def test_the_guard_for_graphemes_is_needed():
