@@ -3,12 +3,15 @@
 Only forms that the tests compare with the reference pass. Everything else runs on `tokenizers`.
 """
 
+import functools
 import re
 import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import regex
+from tokenizers import pre_tokenizers
 
 from tokenize_pipeline.store.arrays import offsets, ranges
 from tokenize_pipeline.tokenizer import patterns
@@ -21,8 +24,7 @@ _BYTES_ONLY = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": F
 _MARK_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
 # The two engines' regular expressions class these characters differently.
 _DISPUTED = "\u017f\u180e"
-# Numbers to the reference's Digits step, which knows a newer Unicode than its regular expressions do.
-_NEW_DIGITS = "".join(map(chr, [*range(0x11DE0, 0x11DEA), *range(0x16FF4, 0x16FF7)]))
+_PLAIN_TOKEN = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
 
 
 @dataclass
@@ -84,7 +86,7 @@ def fast_form(spec: Spec, parse_special_tokens: bool) -> FastForm:
     ):
         raise Unsupported("added tokens that are normalized")
     form.normalizes_texts = bool(form.unicode_form) and not matched
-    _rewrite_splitting(form, steps(spec["pre_tokenizer"]), normalizers)
+    _rewrite_splitting(form, steps(spec["pre_tokenizer"]), normalizers, matched)
     form.spec["normalizer"] = {"type": "Sequence", "normalizers": normalizers} if normalizers else None
     risky = [t["content"] for t in matched if form.prefix or t["lstrip"] or t["rstrip"] or t["single_word"]]
     if matched and not parse_special_tokens:
@@ -99,7 +101,7 @@ def fast_form(spec: Spec, parse_special_tokens: bool) -> FastForm:
     return form
 
 
-def _rewrite_splitting(form: FastForm, splitting: list[Spec], normalizers: list[Spec]) -> None:
+def _rewrite_splitting(form: FastForm, splitting: list[Spec], normalizers: list[Spec], matched: list[Spec]) -> None:
     keeps_spaces = all(step["type"] == "Lowercase" for step in normalizers)
     only_marks_spaces = all(step["type"] != "Lowercase" for step in normalizers) and not form.unicode_form
     is_llama = form.spec["model"].get("byte_fallback") and only_marks_spaces
@@ -122,9 +124,9 @@ def _rewrite_splitting(form: FastForm, splitting: list[Spec], normalizers: list[
         case [
             {"type": "Digits", "individual_digits": True},
             {"type": "ByteLevel", "use_regex": True, "add_prefix_space": False},
-        ]:
-            form.disputed += _NEW_DIGITS
-            form.spec["pre_tokenizer"] = _split_by(patterns.GPT2_SINGLE_DIGITS)
+        ] if not normalizers:
+            form.spec["pre_tokenizer"] = splitting[1]
+            _match_numbers(form, matched)
         case [] if is_llama:
             pass
         case [{"type": "Split", "pattern": {"String": " "}, "invert": False}] if is_llama and normalizers == [
@@ -138,6 +140,27 @@ def _rewrite_splitting(form: FastForm, splitting: list[Spec], normalizers: list[
                 form.prefix, form.prefixed = " ", (" ", mark)
         case _:
             raise Unsupported(f"the pre-tokenizer {' + '.join(step['type'] for step in splitting) or 'none'}")
+
+
+def _match_numbers(form: FastForm, matched: list[Spec]) -> None:
+    """Cut at each number by making it an added token. A pattern that did so would miss fastokens' fast scanners."""
+    model, taken = form.spec["model"], {token["content"] for token in matched}
+    numbers = [number for number in _numbers() if number not in taken]
+    usable = {} if model.get("end_of_word_suffix") else model["vocab"]
+    ids = {number: usable[number] for number in numbers if number.isascii() and number in usable}
+    form.stand_ins = "".join(number for number in numbers if number not in ids)
+    form.first_stand_in = max([*model["vocab"].values(), *(token["id"] for token in form.spec["added_tokens"])]) + 1
+    ids |= {number: n for n, number in enumerate(form.stand_ins, form.first_stand_in)}
+    form.spec["added_tokens"] = matched + [_PLAIN_TOKEN | {"content": number, "id": n} for number, n in ids.items()]
+
+
+@functools.cache
+def _numbers() -> list[str]:
+    """As the reference's Digits step has them, whose Unicode may be newer than Python's. None is above U+1FFFF."""
+    characters = np.arange(0x20000, dtype="<u4").tobytes().decode("utf-32-le", "ignore")
+    split = pre_tokenizers.Digits(individual_digits=True).pre_tokenize_str
+    candidates = regex.sub(r"[\p{L}\p{M}\p{S}\p{Co}]+", "", characters)
+    return [piece for piece, _ in split(candidates) if len(piece) == 1 and len(split(piece * 2)) == 2]
 
 
 def _isolate(pattern: str) -> Spec:

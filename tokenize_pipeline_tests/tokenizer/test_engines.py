@@ -36,6 +36,7 @@ SCRAPS = [
     "<s>",
     "</s>",
     "<X>",
+    "<X1>",
     "<0x41>",
     "<unk>",
     "ry",
@@ -74,6 +75,8 @@ FORMS |= {
     "prefix and NFKC": {"pre_tokenizer": BYTES | {"add_prefix_space": True}, "normalizer": {"type": "NFKC"}},
     "prepend": split(patterns.O200K) | {"normalizer": {"type": "Prepend", "prepend": " "}},
     "suffix": {},
+    "suffix and digits": DIGITS,
+    "NFKC and digits": DIGITS | {"normalizer": {"type": "NFKC"}},
     "ignore merges": split(patterns.LLAMA3),
     "only matches": split(patterns.LLAMA3, behavior="Removed", invert=True),
     "llama": {},
@@ -91,6 +94,7 @@ FORMS |= {
 ADDED = {
     "none": [],
     "plain": [{"content": "<X>"}, {"content": "  "}, {"content": "s>"}, {"content": "\n\n"}, {"content": "▁▁"}],
+    "numbers": [{"content": "02"}, {"content": "²"}, {"content": "<X1>", "special": True}],
     "flags": [{"content": "<X>", "lstrip": True, "rstrip": True}, {"content": "ry", "single_word": True}],
 }
 
@@ -104,7 +108,7 @@ def engines(tiny_tokenizer, llama_model):
         )
         spec |= FORMS[form]
         vocab = spec["model"]["vocab"]
-        if form == "suffix":
+        if "suffix" in form:
             spec["model"]["end_of_word_suffix"] = "</w>"
             vocab |= {token + "</w>": len(vocab) + n for n, token in enumerate([t for t in vocab if len(t) == 1])}
         spec["model"]["ignore_merges"] = form == "ignore merges"
@@ -135,7 +139,7 @@ def test_random_texts(engines, form, texts, long):
         patch.setattr(fast_engine, "PIECE_CHARACTERS", 1)
         patch.setattr(encode, "LONG_PIECE_CHARACTERS", long)
         patch.setattr(fast_engine.FastEngine, "step_characters", 100)
-        for added in ADDED:
+        for added in ADDED if "digits" in form else ADDED.keys() - {"numbers"}:
             for parse in (False, True):
                 assert_same(*engines(form, added, parse), [*texts, "ſ" + "y the".join(texts), " ".join(texts) + "ſ"])
 
@@ -181,6 +185,17 @@ def test_the_guard_for_disputed_characters_is_needed(tiny_tokenizer):
     text = json.dumps(spec)
     assert fastokens.Tokenizer.from_json_str(text).encode("a'ſ").ids != Tokenizer.from_str(text).encode("a'ſ").ids
     assert_same(Encoder(text, "fastokens", False), Tokenizer.from_str(text), ["before", "a'ſ", "ſ", "after"])
+
+
+@pytest.mark.parametrize("parse", [False, True])
+def test_a_special_token_hides_no_digit(tiny_tokenizer, parse):
+    spec = json.loads(tiny_tokenizer.read_text()) | DIGITS
+    spec["model"]["vocab"]["11"] = len(spec["model"]["vocab"])
+    spec["model"]["merges"].append(["1", "1"])
+    reference = Tokenizer.from_str(json.dumps(spec))
+    reference.add_special_tokens(["<11>"])
+    reference.encode_special_tokens = not parse
+    assert_same(Encoder(reference.to_str(), "fastokens", parse), reference, ["a<11>b", "½", "  ٣٣ 11½"])
 
 
 def test_a_pattern_that_no_test_compared_stays_on_the_reference(tiny_tokenizer):
