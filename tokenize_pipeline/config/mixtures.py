@@ -22,7 +22,8 @@ def _token_count(value: object) -> object:
 
 
 Tokens = Annotated[int, Field(gt=0, lt=2**62), BeforeValidator(_token_count)]
-Epochs = Annotated[Positive, Field(le=10_000)]
+MOST_EPOCHS = 10_000
+Epochs = Annotated[Positive, Field(le=MOST_EPOCHS)]
 
 
 class Component(Section):

@@ -1,7 +1,7 @@
 """The documents of a part. Every record read is a document, or is counted as empty or rejected."""
 
 import re
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -75,13 +75,13 @@ class PartReader:
     def _screen(self, batch: Batch) -> Documents:
         if self._options.messages_field:
             batch = as_conversations(batch, self._options)
-        records = np.asarray(batch.records, np.int64)
-        languages = self._languages(batch)
-        self.records += np.bincount(np.maximum(languages, 0), minlength=len(self.records))
+        records, languages = _as_array(batch.records), self._languages(batch)
+        is_unknown = bool(self._options.language_field) and languages.min() < 0
+        self.records += np.bincount(np.maximum(languages, 0) if is_unknown else languages, minlength=len(self.records))
         texts: list[Any]
         texts, contents = (self._all_ids if self._options.traits.holds_ids else _all_text)(batch.texts)
         sizes = np.fromiter(map(len, contents), np.int64, len(contents))
-        if not contents or languages.min() < 0 or sizes.max() > min(self._options.max_document_size, self.check_above):
+        if not contents or is_unknown or sizes.max() > min(self._options.max_document_size, self.check_above):
             texts, contents, rejected = self._screen_each(batch, languages)
             sizes = np.fromiter(map(len, contents), np.int64, len(contents))
             records, languages = records[~rejected], languages[~rejected]
@@ -174,6 +174,11 @@ class PartReader:
             check_unchanged(self.part.file.location, self.part.file.entry, self.part.file.digest)
             raise bad_record(self.part, record, reason, all_bad)
         self.on_reject(language, record, reason)
+
+
+def _as_array(numbers: Sequence[int]) -> np.ndarray:
+    """NumPy would walk through a range."""
+    return np.arange(numbers.start, numbers.stop) if isinstance(numbers, range) else np.asarray(numbers, np.int64)
 
 
 def _all_text(values: list[Any]) -> tuple[list[str], list[bytes]]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from tokenize_pipeline.config.mixtures import Mixture
+from tokenize_pipeline.config.mixtures import MOST_EPOCHS, Mixture
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.packing.mixing import language_shares
 
@@ -49,22 +49,21 @@ def divide_budget(name: str, mixture: Mixture, available: Sequence[Mapping[str, 
     largest = sum(most) if redistributes else math.floor(most[limiting] / weights[limiting])
     if (budget := mixture.tokens or largest) > largest:
         if redistributes:
-            limit, remedy = (
-                "all components are at their caps",
-                f"`max_epochs: {_up(Fraction(budget, sum(sizes)))}` for each",
-            )
+            limit, needs = "all components are at their caps", {"each": Fraction(budget, sum(sizes))}
         else:
             limit = (
                 f"{mixture.labels[limiting]} would have to give {math.ceil(budget * weights[limiting]):,}, and has "
                 f"{sizes[limiting]:,} with `max_epochs: {float(epochs[limiting]):g}`"
             )
-            needs = {label: budget * w / size for label, w, size in zip(mixture.labels, weights, sizes, strict=True)}
-            short = [label for label, cap in zip(needs, epochs, strict=True) if needs[label] > cap]
-            remedy = " and ".join(f"`max_epochs: {_up(needs[label])}` for {label}" for label in short)
-            remedy += ", or `shortfall: redistribute`" * (budget <= sum(most))
+            every = zip(mixture.labels, weights, sizes, epochs, strict=True)
+            needs = {label: need for label, weight, size, cap in every if (need := budget * weight / size) > cap}
+        raised = " and ".join(f"`max_epochs: {_up(need)}` for {label}" for label, need in needs.items())
+        remedies = [raised] * (max(needs.values()) <= MOST_EPOCHS)
+        remedies += ["`shortfall: redistribute`"] * (budget <= sum(most))
+        remedy = f"set {', or '.join(remedies)}" if remedies else "add more text"
         raise PipelineError(
             f"`mixtures.{name}` cannot reach {budget:,} tokens: {limit}. The largest budget that fits is "
-            f"`tokens: {largest}`. For this one, set {remedy}."
+            f"`tokens: {largest}`. For this one, {remedy}."
         )
     return [
         Quota(math.ceil(share), _language_weights(languages, component.temperature), own_caps)
@@ -87,4 +86,4 @@ def _exact(value: float) -> Fraction:
 
 
 def _up(epochs: Fraction) -> str:
-    return f"{math.ceil(epochs * 100) / 100:g}"
+    return f"{math.ceil(epochs * 100) / 100:.7g}"

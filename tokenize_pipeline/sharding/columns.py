@@ -14,6 +14,7 @@ from tokenize_pipeline.store.location import Location
 EXTRAS = "extras"
 SEGMENTS = " segments"  # Among the extras: the lengths of a document's sentences.
 Columns = dict[str, Any]
+_FEW_ROWS = 500
 
 
 def size(columns: Columns) -> int:
@@ -40,17 +41,18 @@ def concatenate(parts: Sequence[Columns]) -> Columns:
 def dump(columns: Columns) -> bytes:
     return msgspec.msgpack.encode(
         {
-            name: ("", _dump_extras(values))
-            if name == EXTRAS
-            else (values.dtype.str, np.ascontiguousarray(values).data)
+            name: ("", "", _dump_extras(values)) if name == EXTRAS else _narrow(values)
             for name, values in columns.items()
         }
     )
 
 
 def load(data: bytes) -> Columns:
-    found = msgspec.msgpack.decode(data, type=dict[str, tuple[str, bytes]])
-    return {name: np.frombuffer(raw, kind) if kind else _load_extras(raw) for name, (kind, raw) in found.items()}
+    found = msgspec.msgpack.decode(data, type=dict[str, tuple[str, str, memoryview]])
+    return {
+        name: np.frombuffer(raw, stored).astype(kind) if kind else _load_extras(bytes(raw))
+        for name, (kind, stored, raw) in found.items()
+    }
 
 
 def write(place: Location, columns: Columns) -> Location:
@@ -60,6 +62,13 @@ def write(place: Location, columns: Columns) -> Location:
 
 def read(place: Location) -> Columns:
     return load(place.read())
+
+
+def _narrow(values: np.ndarray) -> tuple[str, str, memoryview]:
+    """Its type, and its numbers in the least type that holds them, which about halves the scratch files."""
+    is_worth_it = len(values) > _FEW_ROWS and values.dtype.kind in "iu" and values.min() >= 0
+    stored = np.ascontiguousarray(values, np.min_scalar_type(values.max()) if is_worth_it else values.dtype)
+    return values.dtype.str, stored.dtype.str, stored.data
 
 
 def _take_extras(table: Any, chosen: np.ndarray) -> Any:

@@ -39,9 +39,7 @@ class IdFiles:
     def _gather(
         self, sources: np.ndarray, starts: np.ndarray, lengths: np.ndarray, out: np.ndarray, at: np.ndarray
     ) -> None:
-        used = distinct(sources)
-        files = used.searchsorted(sources).astype(np.min_scalar_type(len(used)))
-        gather.gather(gather.Ranges(list(map(self._place, used.tolist())), files, starts, lengths), out, at)
+        gather.gather(gather.Ranges(self._place, sources, starts, lengths), out, at)
 
     def move(self, columns: Columns, level: int, number: int) -> Columns:
         """Write the documents' ids end to end into a scratch file."""

@@ -47,11 +47,13 @@ Group = list[Span]
 def survey_parts(task: tuple[list[Location], bool, int]) -> list[Survey | None]:
     """None for a part that is damaged. Every byte is checked, unless the ids are not to be published."""
     places, check_ids, limit = task
-    summaries = [read_checked(place, check_ids) for place in places]
-    return [
-        Survey(dataclasses.replace(found, rejected_records=[], notes=[]), _cuts(place, found, limit)) if found else None
-        for place, found in zip(places, summaries, strict=True)
-    ]
+    return [_survey(place, found, limit) if (found := read_checked(place, check_ids)) else None for place in places]
+
+
+def _survey(place: Location, summary: PartSummary, limit: int) -> Survey:
+    if summary.rejected_records or summary.notes:
+        summary = dataclasses.replace(summary, rejected_records=[], notes=[])
+    return Survey(summary, _cuts(place, summary, limit))
 
 
 def lines_before(catalog: Catalog, surveys: Sequence[Survey]) -> Iterator[int]:

@@ -1,7 +1,6 @@
 """How much work and disk a plan needs."""
 
 import contextlib
-import functools
 import math
 import shutil
 from collections.abc import Callable
@@ -9,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tokenize_pipeline.corpus.files import SourceFile
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.formats import get_formats
 from tokenize_pipeline.names import MIXED_SHARDS, PACKED_SHARDS, RAW_CORPUS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS, TRAIN
@@ -17,10 +15,9 @@ from tokenize_pipeline.packing.budget import divide_budget
 from tokenize_pipeline.publishing.manifest import Stratum, VersionManifest
 from tokenize_pipeline.publishing.plans import planned_strata
 from tokenize_pipeline.quantities import human_bytes
-from tokenize_pipeline.steps.causes import FileChange
 from tokenize_pipeline.steps.mixed_shards.mixture import strata_of
 from tokenize_pipeline.steps.outcomes import Outcomes
-from tokenize_pipeline.steps.packed_shards.version import appendable, plan_batches
+from tokenize_pipeline.steps.packed_shards.version import repacked_share
 from tokenize_pipeline.steps.raw_corpus.step import RawCorpus
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.steps.tokenized_documents.documents import Documents
@@ -46,7 +43,6 @@ def estimate(run: Run, plans: dict[str, Outcomes[Any]]) -> Estimate:
     cache = output = sample = scratch = 0.0
     files: set[str] = set()
     width = 2
-    cached = functools.cache(lambda: {name.rpartition("/")[2] for name in (project.cache / "parts").walk()})
     for language in run.languages:
         outcomes = {step: plan[language] for step, plan in plans.items()}
         stale = {step for step, outcome in outcomes.items() if outcome.causes and not outcome.built}
@@ -62,12 +58,12 @@ def estimate(run: Run, plans: dict[str, Outcomes[Any]]) -> Estimate:
         stored = 4 if config.has_chat else width  # With the mask.
         sample += total * config.sample.rate * (SAMPLED_CORPUS in stale)
         if TOKENIZED_DOCUMENTS in stale:
-            missing = {p.part.file.slot for p in documents.parts if p.key not in cached()} if documents else set(sizes)
+            uncached = [one for one in documents.parts if one.key not in project.listed_parts] if documents else None
+            missing = set(sizes) if uncached is None else {one.part.file.slot for one in uncached}
             files |= missing
             cache += sum(sizes[slot] for slot in missing) * tokens_per_byte * stored
         if PACKED_SHARDS in stale and not (outcomes[PACKED_SHARDS].value and outcomes[PACKED_SHARDS].known.manifest):
-            if documents and appendable(run, documents):
-                total = sum(sizes[file.slot] for file in _repacked_files(run, documents))
+            total *= repacked_share(run, documents) if documents else 1
             # Short documents move through scratch files, with their columns. It is freed after each language.
             scratch = max(scratch, total * tokens_per_byte * stored * _scratch_share(before))
             overlap = config.packing.sequence_length / (config.packing.stride or config.packing.sequence_length)
@@ -124,13 +120,6 @@ def check_disk(run: Run, plan: Callable[[], dict[str, Outcomes[Any]]]) -> None:
                 f"{human_bytes(free)} is free. Use `gc --old-versions`, or move `cache` or `output.path`. The estimate "
                 "errs high, so to try anyway, add `--set compute.check_disk=false`."
             )
-
-
-def _repacked_files(run: Run, documents: Documents) -> list[SourceFile]:
-    """Those of the batches that hold a changed file."""
-    changed = {change.name for change in documents.changes if isinstance(change, FileChange)}
-    names = {name for batch in plan_batches(run, documents) if not changed.isdisjoint(batch) for name in batch}
-    return [file for name, file in zip(documents.raw.names, documents.raw.files, strict=True) if name in names]
 
 
 def _scratch_share(before: VersionManifest | None) -> float:

@@ -63,6 +63,11 @@ class Project:
     def part_path(self, key: str) -> str:
         return cached_path("parts", key)
 
+    @functools.cached_property
+    def listed_parts(self) -> set[str]:
+        """The keys of those that were cached when this was first asked. It is only for estimates."""
+        return {name.rpartition("/")[2] for name in (self.cache / "parts").walk()}
+
     def manifest(self, kind: str, key: str) -> Location:
         return self.cache / f"{kind}/{key}.json"
 

@@ -1,5 +1,6 @@
 """The counts that follow records from a file into a version."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -59,4 +60,4 @@ class ChatCounts:
 
 def totals(kind: type[ReadCounts | RowCounts], items: Sequence[ReadCounts | RowCounts]) -> dict[str, Any]:
     """The sum of each of the counts of `kind`."""
-    return {field.name: sum(getattr(item, field.name) for item in items) for field in fields(kind)}
+    return {field.name: sum(map(operator.attrgetter(field.name), items)) for field in fields(kind)}

@@ -1,6 +1,7 @@
 """Reading ranges of ids from many files in any order, with memory for one window of them."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,9 +18,9 @@ _INDEX_TOKENS = 1 << 17
 
 @dataclass(frozen=True)
 class Ranges:
-    """Range i is the ids [starts[i], starts[i] + lengths[i]) of the file places[files[i]]."""
+    """Range i is the ids [starts[i], starts[i] + lengths[i]) of the file place(files[i])."""
 
-    places: list[Location]
+    place: Callable[[int], Location]
     files: np.ndarray
     starts: np.ndarray
     lengths: np.ndarray
@@ -27,7 +28,7 @@ class Ranges:
 
 def gather(source: Ranges, out: np.ndarray, targets: np.ndarray) -> None:
     """Copy each range into `out`, at its target: from one read of a file's whole span, or by a read for each."""
-    order = np.argsort(source.files, kind="stable")
+    order = _by_file(source.files)
     order = order[source.lengths[order] > 0]
     if not len(order):
         return
@@ -43,7 +44,7 @@ def gather(source: Ranges, out: np.ndarray, targets: np.ndarray) -> None:
     for file, edge, count, first, last, each in np.stack(
         [files[edges], edges, counts, firsts, lasts, one_by_one], 1
     ).tolist():
-        place, own = source.places[file], slice(edge, edge + count)
+        place, own = source.place(file), slice(edge, edge + count)
         if each and place.is_local:
             complete = _read_each(place.url, view, in_bytes[own].tolist())
         else:
@@ -52,6 +53,13 @@ def gather(source: Ranges, out: np.ndarray, targets: np.ndarray) -> None:
                 copy_ranges(np.frombuffer(data, out.dtype), starts[own] - first, lengths[own], out, targets[own])
         if not complete:
             raise PipelineError(f"{place} was cut short while it was being read. Run again to rebuild it.")
+
+
+def _by_file(files: np.ndarray) -> np.ndarray:
+    """As a stable `argsort`, which takes several times as long as sorting numbers that carry their positions."""
+    packed = files.astype(np.int64) << 31 | np.arange(len(files))
+    packed.sort()
+    return packed & (1 << 31) - 1
 
 
 def _read_each(path: str, view: memoryview, spans: list[list[int]]) -> bool:

@@ -52,6 +52,9 @@ class Location:
             return cls(text.rstrip("/"), storage_options.get(protocol, {}))
         return cls(os.path.normpath(root / os.path.expanduser(text.removeprefix("file://"))))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Location, (self.url, self.options)  # Half the cost of the default, and a task holds hundreds.
+
     def __str__(self) -> str:
         return as_text(self.url) if self.is_local else redact(self.url)
 

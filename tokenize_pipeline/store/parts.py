@@ -6,13 +6,13 @@ The ids come first and lie end to end, so any document is one ranged read on any
 """
 
 import dataclasses
-import functools
 import gzip
 import io
 import itertools
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import IO
 
 import numpy as np
 import orjson
@@ -59,15 +59,22 @@ class PartTables:
     """What follows a part's ids, while those are still being written. Large tables wait on disk."""
 
     def __init__(self, memory_bytes: int) -> None:
-        self.documents, self.segments, self._rejected = (tempfile.SpooledTemporaryFile(memory_bytes) for _ in range(3))  # noqa: SIM115
+        self._memory_bytes = memory_bytes
+        self._tables: dict[int, IO[bytes]] = {}  # In their order in the part. Most parts need only the first.
         self._compressed: io.BufferedWriter | None = None
         self.rejected = 0
         self.first_rejected: list[tuple[int, str]] = []
 
+    def add_documents(self, rows: bytes) -> None:
+        self._table(0).write(rows)
+
+    def add_segments(self, lengths: bytes) -> None:
+        self._table(1).write(lengths)
+
     def reject(self, record: int, reason: str) -> None:
         if self._compressed is None:
             self.first_rejected = [(record, reason)]
-            self._compressed = io.BufferedWriter(gzip.GzipFile("", "wb", 1, self._rejected, mtime=0))
+            self._compressed = io.BufferedWriter(gzip.GzipFile("", "wb", 1, self._table(2), mtime=0))
         self._compressed.write(orjson.dumps([record, reason], option=orjson.OPT_APPEND_NEWLINE))
         self.rejected += 1
 
@@ -75,14 +82,19 @@ class PartTables:
         """Returns their checksum, and the size of the rejected records."""
         if self._compressed:
             self._compressed.close()
-        digest, rejected_bytes = xxhash.xxh3_128(), self._rejected.tell()
-        for table in (self.documents, self.segments, self._rejected):
+        digest, rejected_bytes = xxhash.xxh3_128(), self._table(2).tell() if self.rejected else 0
+        for _, table in sorted(self._tables.items()):
             with table:
                 table.seek(0)
-                for chunk in iter(functools.partial(table.read, _CHUNK_BYTES), b""):
+                while chunk := table.read(_CHUNK_BYTES):
                     digest.update(chunk)
                     sink.write(chunk)
         return digest.hexdigest(), rejected_bytes
+
+    def _table(self, number: int) -> IO[bytes]:
+        if number not in self._tables:
+            self._tables[number] = tempfile.SpooledTemporaryFile(self._memory_bytes)  # noqa: SIM115
+        return self._tables[number]
 
 
 def write_summary(sink: Sink, summary: PartSummary) -> None:
@@ -98,7 +110,7 @@ def join_parts(places: list[Location], target: Location) -> PartSummary:
             digest, table_end = xxhash.xxh3_128(), own.id_bytes + own.documents * DOCUMENT.itemsize
             bounds = [0, own.id_bytes, table_end, own.body.bytes - own.rejected_bytes, own.body.bytes]
             for write, span in zip(
-                [sink.write, tables.documents.write, tables.segments.write, len],
+                [sink.write, tables.add_documents, tables.add_segments, len],
                 itertools.pairwise(bounds),
                 strict=True,
             ):

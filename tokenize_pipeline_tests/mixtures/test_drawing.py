@@ -142,3 +142,8 @@ def test_sources_and_repeats_are_shuffled_together(sourced):
         assert 25 < sum(row["source"] == "web" for row in table[start : start + 100]) < 75
     places = [(row["file"], row["record"]) for row in table]
     assert sum(a == b for a, b in itertools.pairwise(places)) < len(table) / 40
+
+
+def test_more_epochs_than_the_config_allows_are_no_remedy(sourced):
+    with pytest.raises(RunFailed, match=r"For this one, add more text\."):
+        mix(sourced, {"source": "code", "weight": 1}, tokens=10**12).build()

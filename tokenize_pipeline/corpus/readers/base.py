@@ -5,7 +5,7 @@ import functools
 import importlib
 import io
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
@@ -17,6 +17,7 @@ from tokenize_pipeline.corpus.streams import Chunks, Unreadable
 from tokenize_pipeline.quantities import first_few, human_bytes
 
 MAX_UNPACKED_BYTES = 8 * 10**9
+_QUICK_BATCH_BYTES = 1 << 18  # Its objects stay in the processor's cache from parsing to encoding.
 
 # Of an archive: its name, and its content, whole if it is small. None for a link or a device.
 Member = tuple[str, bytes | Chunks | None]
@@ -68,11 +69,16 @@ class Input:
 
     def numbered_lines(self, chunks: Chunks) -> Iterator[Batch]:
         """Batches of lines, with their line ends."""
-        limit = self.options.max_document_size
-        for block in streams.line_blocks(chunks, limit):
-            lines: list[Any] = [self.too_large] if block is None else io.BytesIO(block).readlines()
-            yield Batch(range(self.lines + 1, self.lines + 1 + len(lines)), lines)
-            self.lines += len(lines)
+        options = self.options
+        # Each language and field costs something for each batch.
+        size = -1 if options.language_field or options.fields else _QUICK_BATCH_BYTES
+        for block in streams.line_blocks(chunks, options.max_document_size):
+            found: Iterable[list[Any]] = (
+                [[self.too_large]] if block is None else iter(functools.partial(io.BytesIO(block).readlines, size), [])
+            )
+            for lines in found:
+                yield Batch(range(self.lines + 1, self.lines + 1 + len(lines)), lines)
+                self.lines += len(lines)
 
     @contextlib.contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:

@@ -116,7 +116,6 @@ class _BatchPacker:
                 share = functools.partial(self._writer.share, number, source=self._source, manifest=self._old)
                 splits = {split: share(split, old=self._splits[split][old_number]) for split in old.splits}
                 dropped, counts = old.dropped, old.counts
-                self._advance(counts.bytes)
             else:
                 job, formats = selected.job, len(run.config.output.formats)
                 bytes_per_token = selected.read.bytes / max(1, selected.counts([], 0).tokens) / formats

@@ -12,7 +12,13 @@ from tokenize_pipeline.steps.causes import Causes, FileChange, Reason, describe
 from tokenize_pipeline.steps.masks.matches import known_matches
 from tokenize_pipeline.steps.outcomes import Outcome, Outcomes, for_each
 from tokenize_pipeline.steps.packed_shards.commit import commit, held_out_sets, language_member, prepare_output
-from tokenize_pipeline.steps.packed_shards.version import Version, plan_batches, used_documents, version_key
+from tokenize_pipeline.steps.packed_shards.version import (
+    Version,
+    plan_batches,
+    repacked_share,
+    used_documents,
+    version_key,
+)
 from tokenize_pipeline.steps.raw_corpus.held_out import union_key
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.steps.tokenized_documents.documents import Documents
@@ -116,7 +122,8 @@ def _changes(run: Run, version: Version) -> Causes:
 def _build_all(run: Run, stale: Outcomes[Version]) -> Outcomes[Version]:
     from tokenize_pipeline.steps.packed_shards.driver import build_version
 
-    sizes = {language: outcome.known.documents.counts.bytes for language, outcome in stale.items()}
+    documents = {language: outcome.known.documents for language, outcome in stale.items()}
+    sizes = {language: round(one.counts.bytes * repacked_share(run, one)) for language, one in documents.items()}
     advance = run.journal.start("Packing", sum(sizes.values()))
 
     def build_language(language: str) -> Outcome[Version]:

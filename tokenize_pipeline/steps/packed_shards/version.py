@@ -10,6 +10,7 @@ from tokenize_pipeline.corpus.files import SourceFile
 from tokenize_pipeline.formats.keys import key_inputs
 from tokenize_pipeline.names import PACKED_SHARDS
 from tokenize_pipeline.publishing.manifest import SOURCES, SourceDigests, VersionManifest
+from tokenize_pipeline.steps.causes import FileChange
 from tokenize_pipeline.steps.raw_corpus.step import raw_key
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.steps.settings import selection_settings, split_rule
@@ -88,6 +89,16 @@ def plan_batches(run: Run, used: Documents) -> list[list[str]]:
     for name in used.raw.names:
         batches[numbers.get(name, -1)].append(name)
     return list(filter(None, batches))
+
+
+def repacked_share(run: Run, documents: Documents) -> float:
+    """About how much of the text a build packs. With `append`, that is the batches that hold a changed file."""
+    if not appendable(run, documents):
+        return 1
+    raw, changed = documents.raw, {change.name for change in documents.changes if isinstance(change, FileChange)}
+    names = {name for batch in plan_batches(run, documents) if not changed.isdisjoint(batch) for name in batch}
+    sizes = {name: file.entry.size * file.expansion for name, file in zip(raw.names, raw.files, strict=True)}
+    return sum(map(sizes.__getitem__, names)) / max(1, sum(sizes.values()))
 
 
 def appendable(run: Run, documents: Documents) -> VersionManifest | None:

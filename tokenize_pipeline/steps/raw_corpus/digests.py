@@ -1,10 +1,14 @@
 """A digest of each input file. Only a file that is new to the digest memory is read."""
 
+from typing import NamedTuple
+
 from tokenize_pipeline.compute.batching import batches
 from tokenize_pipeline.corpus.files import SourceFile
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.store.digests import DigestMemory, compute_digest
+from tokenize_pipeline.store.entries import Entry
+from tokenize_pipeline.store.location import Location
 
 # Hashing is this much quicker than the other work on the same bytes.
 _HASHING_SPEEDUP = 30
@@ -12,12 +16,18 @@ _HASHING_SPEEDUP = 30
 Digests = dict[str, str | PipelineError]  # By the file's slot.
 
 
+class _Unknown(NamedTuple):
+    slot: str
+    location: Location
+    entry: Entry
+
+
 def digest_files(run: Run, files: dict[str, SourceFile]) -> Digests:
     memory = DigestMemory(run.project.remembered("digests"))
     digests: Digests = {}
     if not run.force:
         digests = {s: known for s, file in files.items() if (known := memory.recall(s, file.location, file.entry))}
-    unknown = [file for slot, file in files.items() if slot not in digests]
+    unknown = [_Unknown(slot, file.location, file.entry) for slot, file in files.items() if slot not in digests]
     if not unknown:
         return digests
     total = sum(file.entry.size for file in unknown)
@@ -42,5 +52,5 @@ def with_digests(files: list[SourceFile], digests: Digests) -> list[SourceFile]:
     return [SourceFile(*file[:-1], str(digest)) for file, digest in zip(files, found, strict=True)]
 
 
-def _hash_file(file: SourceFile) -> str:
+def _hash_file(file: _Unknown) -> str:
     return compute_digest(file.location, file.entry)

@@ -19,7 +19,9 @@ _COUNTED_TOKENS = 1_000_000
 _DECODED_TOKENS = 10_000
 _WINDOWS = 32
 _MOST_PARTS = 4  # For one window, since each part is several reads on an object store.
-_LONGEST_CHECKED, _LONGEST_FIRST_CHECKED = 5_000, 500_000  # Documents, in tokens.
+# A document that a window cuts is decoded whole if it has at most so many tokens, and at most this share of all.
+_LONGEST_CHECKED, _CHECKED_SHARE = 5_000, 0.002
+_LONGEST_FIRST_CHECKED = 500_000
 _PREVIEW_CHARACTERS = 400
 
 Spans = list[tuple[int, int]]  # Of a part's ids.
@@ -31,6 +33,7 @@ class Look(NamedTuple):
     counted: Spans
     decoded: Spans
     is_first: bool
+    longest_checked: int
 
 
 class InspectionTask(NamedTuple):
@@ -61,8 +64,8 @@ class _Seen(NamedTuple):
 def choose_looks(tokens: list[int]) -> dict[int, Look]:
     """Given the tokens of each part of a language: by its position, each part that is to be read."""
     counted, decoded = _spans(tokens, _COUNTED_TOKENS), _spans(tokens, _DECODED_TOKENS)
-    first = next(iter(counted), 0)
-    return {n: Look(counted.get(n, []), decoded.get(n, []), n == first) for n in counted or [first]}
+    first, longest = next(iter(counted), 0), min(_LONGEST_CHECKED, int(_CHECKED_SHARE * sum(tokens)))
+    return {n: Look(counted.get(n, []), decoded.get(n, []), n == first, longest) for n in counted or [first]}
 
 
 def _spans(tokens: list[int], budget: int) -> dict[int, Spans]:
@@ -118,11 +121,11 @@ def _inspect(task: InspectionTask) -> Findings | None:
         return open_decoder(spec).decode(ids.tolist(), skip_special_tokens=False)
 
     texts = {one.piece: decode(*one.piece) for one in found}  # A span's ends count one word twice at most.
-    first = _LONGEST_FIRST_CHECKED if look.is_first else _LONGEST_CHECKED
+    first = _LONGEST_FIRST_CHECKED if look.is_first else look.longest_checked
     checked = {
         (start, end): expected
-        for (start, end), _, expected in found
-        if expect_round_trip and end - start <= (_LONGEST_CHECKED if start else first)
+        for (start, end), piece, expected in found
+        if expect_round_trip and (piece == (start, end) or end - start <= (look.longest_checked if start else first))
     }
     hashes = hash_contents([(texts.get(whole) or decode(*whole)).encode() for whole in checked])
     failed = sum(a != b for a, b in zip(hashes.tolist(), checked.values(), strict=True))

@@ -83,12 +83,12 @@ class PartWriter:
             lengths = self._encoder.encode_in_steps([line for document in lines for line in document], self._write_ids)
             table["segments"] = list(map(len, lines))
             table["length"] = group_sums(lengths, table["segments"])
-            self.tables.segments.write(lengths.astype("<u4").tobytes())
+            self.tables.add_segments(lengths.astype("<u4").tobytes())
         else:
             table["length"] = self._encoder.encode_in_steps(texts, self._write_ids)
         self._bytes += int(sizes.sum())
         self._documents += len(table)
-        self.tables.documents.write(table.tobytes())
+        self.tables.add_documents(table.tobytes())
 
     def _write_ids(self, ids: np.ndarray) -> None:
         bare = ids & (UNTRAINED - 1) if self._options.messages_field else ids

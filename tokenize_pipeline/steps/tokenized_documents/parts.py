@@ -22,6 +22,7 @@ from tokenize_pipeline.store.location import Location
 # Bounds on what one pass over a file of mixed languages keeps open.
 _MOST_TARGETS, _MOST_TOKENIZERS = 256, 16
 _SLOWDOWNS = {FAST_ENGINE: 1, WORD_ENGINE: 8, SENTENCEPIECE_ENGINE: 10, REFERENCE_ENGINE: 20}
+_LOOKUP_COST = 1 << 14  # Of reading a cached part's summary, in bytes of text to encode.
 
 Results = dict[str, PartResult | PipelineError]
 Read = TypeVar("Read")
@@ -29,32 +30,34 @@ Read = TypeVar("Read")
 
 def ensure_parts(run: Run, plans: dict[str, list[PlannedPart]], force: bool, progress: Progress) -> Results:
     """By key, each part's counts or error. Once a language has an error, its other parts are not started."""
-    users: dict[str, set[str]] = {}
-    for language, plan in plans.items():
-        for planned in plan:
-            users.setdefault(planned.key, set()).add(language)
     with run.project.scratch() as scratch:
-        jobs = list(_jobs(run, plans, scratch))
-        return _run_jobs(run, jobs, users, force, progress.start("Tokenizing", sum(job.part.size for job in jobs)))
+        jobs = list(_jobs(run, plans, set() if force else run.project.listed_parts, scratch))
+        return _run_jobs(run, plans, jobs, force, progress.start("Tokenizing", sum(job.new_bytes for job in jobs)))
 
 
 def _run_jobs(
-    run: Run, jobs: list[Job], users: dict[str, set[str]], force: bool, advance: Callable[[float], None]
+    run: Run, plans: dict[str, list[PlannedPart]], jobs: list[Job], force: bool, advance: Callable[[float], None]
 ) -> Results:
-    """`users` has the languages that need each part."""
-    total = sum(map(_cost, jobs))
+    total = sum(job.cost for job in jobs)
     share = total / run.workers.count if total > 1 << 20 else total
     # A job that is more than one worker's share starts first, and on all the cores.
-    jobs.sort(key=lambda job: _cost(job) <= share)
+    jobs.sort(key=lambda job: job.cost <= share)
     results: Results = {}
     failed: set[str] = set()
-
     meters: dict[Location | None, Meter] = {}  # Of the long parts that are under way.
 
+    @functools.cache
+    def users() -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for language, plan in plans.items():
+            for planned in plan:
+                found.setdefault(planned.key, set()).add(language)
+        return found
+
     def tasks() -> Iterator[list[Job]]:
-        for batch in batches(jobs, _cost):
+        for batch in batches(jobs, lambda job: job.cost):
             if failed:
-                batch = [job for job in batch if any(users[target.key] - failed for target in job.targets)]
+                batch = [job for job in batch if any(users()[target.key] - failed for target in job.targets)]
             meters.update({job.meter: Meter(job.meter) for job in batch if job.meter})
             if batch:
                 yield batch
@@ -64,14 +67,14 @@ def _run_jobs(
             advance(news)
 
     encode = functools.partial(encode_job, skip_bad=run.config.on_bad_record == "skip", force=force)
-    for job, answer in run.workers.map_batches(encode, tasks(), total, lambda batch: _cost(batch[0]) > share, look):
+    for job, answer in run.workers.map_batches(encode, tasks(), total, lambda batch: batch[0].cost > share, look):
         for number, target in enumerate(job.targets):
             result = results[target.key] = answer[number] if isinstance(answer, list) else answer
             if isinstance(result, PipelineError):
-                failed |= users[target.key]
+                failed |= users()[target.key]
             elif result.built:
                 run.journal.files_tokenized.add(job.part.file.slot)
-        advance(job.part.size - (meters.pop(job.meter).seen if job.meter else 0))
+        advance(job.new_bytes - (meters.pop(job.meter).seen if job.meter else 0))
     return results
 
 
@@ -92,19 +95,18 @@ def read_repairing(
     return [result for result in found if result is not None]
 
 
-def _jobs(run: Run, plans: dict[str, list[PlannedPart]], scratch: Location) -> Iterator[Job]:
+def _jobs(run: Run, plans: dict[str, list[PlannedPart]], cached: set[str], scratch: Location) -> Iterator[Job]:
     """The same reading also caches the fields that the source needs."""
     project, names_of = run.project, functools.cache(functools.partial(field_names, run.config))
     for some in _by_reading(plans):
-        job = Job(part := some[0].part, [Target(one.language, one.encoder, project.part(one.key)) for one in some])
+        part, targets = some[0].part, [Target(one.language, one.encoder, project.part(one.key)) for one in some]
+        is_new = any(one.key not in cached for one in some)
+        cost = part.weight * _SLOWDOWNS[some[0].encoder.engine] if is_new else _LOOKUP_COST * len(some)
+        job = Job(part, targets, cost, part.size * is_new)
         if names := names_of(part.file.source):
             fields = project.cache / cached_path("fields", fields_key(part, names))
             job = job._replace(part=with_fields(part, names), fields=fields)
         yield job._replace(checkpoints=project.checkpoints, meter=scratch / some[0].key) if is_long(part) else job
-
-
-def _cost(job: Job) -> int:
-    return job.part.weight * _SLOWDOWNS[job.targets[0].encoder.engine]
 
 
 def _by_reading(plans: dict[str, list[PlannedPart]]) -> list[list[PlannedPart]]:

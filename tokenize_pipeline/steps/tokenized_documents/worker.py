@@ -23,6 +23,8 @@ _TABLES_BYTES = 16 << 20  # Kept in memory, for all the parts of one reading.
 class Job(NamedTuple):
     part: Part
     targets: list[Target]
+    cost: int  # In bytes of text for the fastest engine.
+    new_bytes: int  # The part's, unless it seems to be cached.
     fields: Location | None = None  # Where the fields go that the part's reader gives.
     # Only for a long part: the folder that holds each part's checkpoints, and the file for its progress.
     checkpoints: Location | None = None
@@ -38,7 +40,7 @@ def encode_job(job: Job, skip_bad: bool, force: bool) -> list[PartResult]:
     """A result for each target. A part that is in the cache is not built, unless forced."""
     cached = [None if force else read_summary(target.place) for target in job.targets]
     missing = [target for target, summary in zip(job.targets, cached, strict=True) if summary is None]
-    built = iter(_build(job._replace(targets=missing), skip_bad, not force) if missing else [])
+    built = iter(_build(job._replace(targets=missing) if any(cached) else job, skip_bad, not force) if missing else [])
     results = []
     for found in cached:
         summary = found or next(built)
