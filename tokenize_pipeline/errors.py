@@ -23,7 +23,9 @@ class MachineFault(PipelineError):
 def explain(error: OSError) -> PipelineError:
     """Word an operating system's error, such as a full disk, for the user."""
     place = f"{error.filename}: " if error.filename else ""
-    return MachineFault(f"{place}{error.strerror or error}. Mend that and run again; finished work is kept.")
+    return MachineFault(
+        f"{place}{error.strerror or error}. Fix that and run again. The work that was finished is kept."
+    )
 
 
 def attempt(
@@ -44,6 +46,6 @@ def attempt(
 
 def out_of_memory() -> PipelineError:
     return MachineFault(
-        "A worker was killed, most often for want of memory. Use fewer workers (`--workers`), or lower "
-        "`sample.max_bytes` or `max_document_size`, and run again; finished work is kept."
+        "A worker was killed, most likely because memory ran out. Use fewer workers (`--workers`), or lower "
+        "`sample.max_bytes` or `max_document_size`, and run again. The work that was finished is kept."
     )

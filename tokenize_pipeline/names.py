@@ -56,7 +56,7 @@ def check_name(name: str) -> str:
     """Languages and splits become folders and Dagster partitions, so only plain names pass."""
     if not re.fullmatch(r"[^\W_][\w+@.-]{0,62}", name) or ".." in name:
         raise ValueError(
-            f"{name!r} cannot name a language or split: start with a letter or digit, "
-            "and use at most 63 letters, digits and _ - + @ ."
+            f"{name!r} cannot name a language or split. A name starts with a letter or digit, and has at most 63 "
+            "letters, digits and the characters `_-+@.`"
         )
     return name

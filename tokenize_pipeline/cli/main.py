@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from tokenize_pipeline.publishing.snapshots import DataSet
 
 app = typer.Typer(
-    help="Raw text to training shards for language models. Only what changed is built again.",
+    help="Turn raw text into training shards for language models. Only what changed is built again.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -29,19 +29,38 @@ app = typer.Typer(
 
 ConfigPath = Annotated[
     str | None,
-    Argument(metavar="[CONFIG]", help="Default: $TOKENIZE_PIPELINE_CONFIG, ./pipeline.yaml, ./data/pipeline.yaml."),
+    Argument(
+        metavar="[CONFIG]",
+        help="The config file. By default, $TOKENIZE_PIPELINE_CONFIG, ./pipeline.yaml or ./data/pipeline.yaml is used.",
+    ),
 ]
-Languages = Annotated[list[str] | None, Option("--language", "-l", metavar="L", help="Only this language. Repeatable.")]
-Overrides = Annotated[list[str] | None, Option("--set", metavar="A.B=V", help="Change a setting. Repeatable.")]
-Until = Annotated[str | None, Option(metavar="ASSET", help=f"Stop after one of: {', '.join(ASSETS)}.")]
+Languages = Annotated[
+    list[str] | None,
+    Option("--language", "-l", metavar="L", help="Take only this language. Repeat the option for more."),
+]
+Overrides = Annotated[
+    list[str] | None,
+    Option("--set", metavar="A.B=V", help="Change a setting for this call. Repeat the option for more."),
+]
+Until = Annotated[
+    str | None, Option(metavar="ASSET", help=f"Stop after this asset, which is one of {', '.join(ASSETS)}.")
+]
 Keep = Annotated[bool, Option("--keep-tokenizer", help="Keep the vocabulary, even if the corpus has outgrown it.")]
-Retrain = Annotated[bool, Option("--retrain", help="Train the tokenizer anew, and move every language to it.")]
-AllowShrink = Annotated[bool, Option("--allow-shrink", help="Publish although much of a language's input is gone.")]
-Published = Annotated[str | None, Argument(metavar="[CONFIG|DIR]", help="A config, or an output folder.")]
+Retrain = Annotated[
+    bool,
+    Option("--retrain", help="Train the tokenizer again on the present data, and move every language to the new ids."),
+]
+AllowShrink = Annotated[bool, Option("--allow-shrink", help="Publish a language even if much of its input is gone.")]
+Published = Annotated[str | None, Argument(metavar="[CONFIG|DIR]", help="A config file, or an output folder.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
-InputPath = Annotated[str | None, Option("--input", metavar="PATH", help="Read this, with no config file.")]
+InputPath = Annotated[
+    str | None, Option("--input", metavar="PATH", help="Read this file, folder, glob or URL, without a config file.")
+]
 TokenizerName = Annotated[
-    str | None, Option("--tokenizer", metavar="NAME", help="A Hub id or path. Default: train one.")
+    str | None,
+    Option(
+        "--tokenizer", metavar="NAME", help="Load this tokenizer, from the Hub or a path. By default, one is trained."
+    ),
 ]
 
 
@@ -75,18 +94,21 @@ def run(
     language: Languages = None,
     until: Until = None,
     force: Annotated[
-        list[str] | None, Option(metavar="ASSET", help="Build it even if it is cached. Repeatable.")
+        list[str] | None,
+        Option(metavar="ASSET", help="Build this asset even if it is cached. Repeat the option for more."),
     ] = None,
     keep_tokenizer: Keep = False,
     retrain: Retrain = False,
     allow_shrink: AllowShrink = False,
-    workers: Annotated[int | None, Option(metavar="N", help="Default: all usable cores.")] = None,
+    workers: Annotated[
+        int | None, Option(metavar="N", help="The number of worker processes. By default, each usable core gets one.")
+    ] = None,
     overrides: Overrides = None,
     data: InputPath = None,
     tokenizer: TokenizerName = None,
     as_json: Json = False,
 ) -> None:
-    """Build what is stale."""
+    """Build and publish whatever is out of date."""
     from tokenize_pipeline.cli.summaries import print_run
     from tokenize_pipeline.commands import run as command
 
@@ -120,7 +142,7 @@ def status(
     tokenizer: TokenizerName = None,
     as_json: Json = False,
 ) -> None:
-    """Say what a run would do and why. Builds nothing."""
+    """Say what a run would do and why, without building anything."""
     from tokenize_pipeline.cli.summaries import print_status
     from tokenize_pipeline.commands import status as command
 
@@ -134,7 +156,10 @@ def status(
 
 
 @app.command()
-def ui(config: ConfigPath = None, port: Annotated[int, Option(min=1, max=65535, help="On 127.0.0.1.")] = 3000) -> None:
+def ui(
+    config: ConfigPath = None,
+    port: Annotated[int, Option(min=1, max=65535, help="The port to listen on, at 127.0.0.1.")] = 3000,
+) -> None:
     """Start Dagster's web UI and daemon, with the schedule."""
     with contextlib.suppress(KeyboardInterrupt):
         loaded = _config(config, None)
@@ -148,7 +173,9 @@ def init(
     path: Annotated[str, Argument(metavar="PATH", help="A file, folder, glob or URL of text.")],
     tokenizer: TokenizerName = None,
     output: Annotated[Path, Option("--output", "-o", help="The file to write.")] = Path("pipeline.yaml"),
-    text_field: Annotated[str | None, Option(metavar="NAME", help="The field of the text. Default: find it.")] = None,
+    text_field: Annotated[
+        str | None, Option(metavar="NAME", help="The field that holds the text. By default, it is found for you.")
+    ] = None,
 ) -> None:
     """Look at the data at PATH, and write a pipeline.yaml for it."""
     from tokenize_pipeline.commands.init.starter import describe, starter_config
@@ -168,7 +195,9 @@ def init(
 def verify(
     config: Published = None,
     language: Languages = None,
-    all_versions: Annotated[bool, Option("--all-versions", help="Old versions too.")] = False,
+    all_versions: Annotated[
+        bool, Option("--all-versions", help="Check the old versions too, and not only the current ones.")
+    ] = False,
     overrides: Overrides = None,
 ) -> None:
     """Check published files against their manifests."""
@@ -187,10 +216,18 @@ def show(
     config: Published = None,
     language: Languages = None,
     split: Annotated[str, Option(help="The split to show.")] = TRAIN,
-    row: Annotated[int, Option(min=0, help="The first row to show, from 0.")] = 0,
-    where: Annotated[str | None, Option(metavar="SQL", help="Find documents by their kept fields.")] = None,
+    row: Annotated[int, Option(min=0, help="The first row to show, counted from 0.")] = 0,
+    where: Annotated[
+        str | None, Option(metavar="SQL", help="Show the documents whose kept fields meet this condition.")
+    ] = None,
     count: Annotated[
-        int | None, Option("--count", "-n", min=1, help="For each language: rows (1), or documents found (10).")
+        int | None,
+        Option(
+            "--count",
+            "-n",
+            min=1,
+            help="How many rows to show for each language (default 1), or documents with --where (default 10).",
+        ),
     ] = None,
     ids: Annotated[bool, Option("--ids", help="Print the ids too.")] = False,
     overrides: Overrides = None,
@@ -203,7 +240,9 @@ def show(
     having = [name for name in names if split in published.required_manifest(name).splits]
     if where is not None:
         if row:
-            raise PipelineError("--where searches all the rows. Leave --row out.")
+            raise PipelineError(
+                "`--where` searches all the rows, so it cannot be used with `--row`. Leave one of them out."
+            )
         print_found(published, having or names, split, where, count or 10, ids)
         return
     for name in language or having or names:
@@ -224,13 +263,17 @@ def history(config: Published = None, overrides: Overrides = None, as_json: Json
 def report(
     context: typer.Context,
     config: ConfigPath = None,
-    compare: Annotated[list[str] | None, Option(metavar="TOKENIZER...", help="Measure these on the same text.")] = None,
-    vocab_sizes: Annotated[list[int] | None, Option(metavar="N...", help="Compare sizes, from one training.")] = None,
+    compare: Annotated[
+        list[str] | None, Option(metavar="TOKENIZER...", help="Also measure these tokenizers, on the same text.")
+    ] = None,
+    vocab_sizes: Annotated[
+        list[int] | None, Option(metavar="N...", help="Compare these vocabulary sizes. They are cut from one training.")
+    ] = None,
     language: Languages = None,
     output: Annotated[Path, Option("--output", "-o", help="The page to write.")] = Path("report.html"),
     overrides: Overrides = None,
 ) -> None:
-    """Write an HTML page on how well the tokenizer suits each language. Publishes nothing."""
+    """Write an HTML page on how well the tokenizer suits each language."""
     from tokenize_pipeline.commands.report.page import published_mixtures, render_report
     from tokenize_pipeline.commands.report.sections import measure_languages
 
@@ -259,8 +302,10 @@ def report(
 def gc(
     config: ConfigPath = None,
     old_versions: Annotated[bool, Option("--old-versions", help="Also delete versions that are not current.")] = False,
-    keep: Annotated[int, Option(min=0, metavar="N", help="Of the old versions, keep the newest N.")] = 0,
-    dry_run: Annotated[bool, Option("--dry-run", help="Say what would go, and delete nothing.")] = False,
+    keep: Annotated[
+        int, Option(min=0, metavar="N", help="With --old-versions, keep the newest N old versions of each language.")
+    ] = 0,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would be deleted, and delete nothing.")] = False,
     overrides: Overrides = None,
 ) -> None:
     """Free the cache that no config needs. Tokenizers are never deleted."""
@@ -279,9 +324,11 @@ def gc(
 
 @app.command()
 def copy(
-    output: Annotated[str, Argument(metavar="OUTPUT", help="An output's folder or URL.")],
-    folder: Annotated[str, Argument(metavar="DIR", help="A folder on this machine.")],
-    config: Annotated[str | None, Option("--config", metavar="CONFIG", help="For its `storage_options`.")] = None,
+    output: Annotated[str, Argument(metavar="OUTPUT", help="The folder or URL of an output.")],
+    folder: Annotated[str, Argument(metavar="DIR", help="The folder on this machine to copy it to.")],
+    config: Annotated[
+        str | None, Option("--config", metavar="CONFIG", help="Take `storage_options` from this config file.")
+    ] = None,
     overrides: Overrides = None,
 ) -> None:
     """Copy an output's current snapshot to this machine, ready for the trainers."""
@@ -296,9 +343,15 @@ def copy(
 @app.command()
 def relocate(
     folder: Annotated[str, Argument(metavar="DIR", help="A copy of an output folder.")],
-    tokenizer: Annotated[str | None, Option(metavar="NAME", help="The name by which nanotron is to load it.")] = None,
+    tokenizer: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="The name by which nanotron loads the tokenizer. By default, it is its path.",
+        ),
+    ] = None,
 ) -> None:
-    """Make nanotron's metadata and Megatron's blend in a copied output name the copy's own files."""
+    """Correct the absolute paths in a copy of an output, for nanotron and Megatron."""
     from tokenize_pipeline.commands import copy as command
     from tokenize_pipeline.store.location import Location
 

@@ -28,7 +28,7 @@ def print_found(published: DataSet, languages: list[str], split: str, where: str
         except NotKept as error:
             lacking.append(error)
             continue
-        more = f"; the first {len(documents):,} follow, and --count shows more" * (total > len(documents))
+        more = f". The first {len(documents):,} follow, and `--count` shows more" * (total > len(documents))
         say(f"{language}, {split}: {counted(total, 'document')} found{more}.")
         for found in documents:
             origin = ", ".join(f"{name} {str(value)[:200]}" for name, value in found.origin.items())

@@ -10,6 +10,7 @@ from tokenize_pipeline.cli.terminal import print_table, say
 from tokenize_pipeline.commands.run import RunResult
 from tokenize_pipeline.commands.verify import Verdict
 from tokenize_pipeline.config import Config
+from tokenize_pipeline.config.file import may_hold_secret
 from tokenize_pipeline.formats.lines import all_instructions, describe_frame
 from tokenize_pipeline.formats.published import PublishedData
 from tokenize_pipeline.names import MIXED_SHARDS, PACKED_SHARDS
@@ -43,14 +44,11 @@ def print_run(config: Config, result: RunResult) -> None:
             if "conversations" in found:
                 say(f"{language}: {_describe_chat(found)}")
         for engine, reason in dict.fromkeys((found["engine"], found["engine_reason"]) for found in measured.values()):
-            say(
-                f"Engine: {engine}, because {reason}."
-                if reason
-                else f"Engine: {engine}, spot-checked against tokenizers."
-            )
+            how = f"because {reason}" if reason else "and its ids were spot-checked against the `tokenizers` library"
+            say(f"The engine is {engine}, {how}.")
     if not measured:
         for path in dict.fromkeys(found["path"] for found in result.languages.values() if "path" in found):
-            say(f"It is in {path}")
+            say(f"The result is in {path}")
     for name, mixture in result.mixtures.items():
         if not mixture["built"]:  # A build has printed its plan already.
             say(plan_text(name, mixture["plan"]))
@@ -71,7 +69,7 @@ def print_run(config: Config, result: RunResult) -> None:
         say(f"The current snapshot is {result.snapshot}.")
     freeable = {"gc": result.unused_cache_bytes, "gc --old-versions": result.old_version_bytes}
     if offers := [f"`{command}` frees {human_bytes(size)}" for command, size in freeable.items() if size]:
-        say(f"{', and '.join(offers)}{' more' * (len(offers) - 1)}.")
+        say(f"To free disk: {', and '.join(offers)}{' more' * (len(offers) - 1)}.")
     print_instructions(config, result.published)
 
 
@@ -82,8 +80,7 @@ def _describe_chat(found: dict[str, Any]) -> str:
     )
     if "trained_share" not in found:
         return f"{text} {found['conversations_trained_share']:.1%} of their tokens are trained."
-    too_long = found["too_long"] + found["truncated"]
-    return f"{text} Too long: {too_long:,}. {found['trained_share']:.1%} of the tokens are trained."
+    return f"{text} {found['trained_share']:.1%} of the tokens in the shards are trained."
 
 
 def print_instructions(config: Config, published: Sequence[PublishedData]) -> None:
@@ -93,9 +90,9 @@ def print_instructions(config: Config, published: Sequence[PublishedData]) -> No
     for data in published:
         languages = "all languages" if data.is_whole else first_few([one.name for one in data.languages], 8)
         languages = f"the mixture {data.mixture}" if data.mixture else languages
-        say(f"\n{describe_frame(data)}" if data.is_whole else f"\n{languages}: {describe_frame(data)}")
+        say(f"\n{describe_frame(data)}" if data.is_whole else f"\nFor {languages}: {describe_frame(data)}")
         if missing := sorted(set(config.output.formats) - set(data.formats)):
-            say(f"Some of these languages are not built as {' and '.join(missing)} yet. Run them all for its lines.")
+            say(f"Some of these languages are not built as {' and '.join(missing)} yet. Run all of them first.")
         instructions = all_instructions(data)
         for found in instructions:
             if found.why_not:
@@ -145,11 +142,13 @@ def print_status(found: dict[str, Any]) -> None:
     for change in found["data_set"]:
         say(f"The data set would change. {change}.")
     estimate = found["estimate"]
-    say(f"It would tokenize {counted(estimate['files_to_tokenize'], 'file')}.")
+    files = estimate["files_to_tokenize"]
+    say(f"A run would tokenize {counted(files, 'file')}." if files else "A run would not have to tokenize anything.")
     for place in ("cache", "output"):
         needed, free = estimate[f"{place}_bytes"], estimate[f"{place}_free_bytes"]
-        room = "" if free is None else f"; {'only ' * (free < needed)}{human_bytes(free)} is free"
-        say(f"The {place} would need about {human_bytes(needed)} more disk{room}.")
+        room = "" if free is None else f", and {'only ' * (free < needed)}{human_bytes(free)} is free"
+        if needed:
+            say(f"The {place} would grow by about {human_bytes(needed)}{room}.")
 
 
 def print_history(snapshots: list[dict[str, Any]]) -> None:
@@ -165,16 +164,15 @@ def print_verdicts(config: Config | None, verdicts: list[Verdict]) -> None:
         for file, fault in verdict.faults.items():
             say(f"{name}/{file}".rstrip("/") + f" {fault}")
     broken = [verdict.language for verdict in verdicts if verdict.faults and verdict.is_current]
+    steps = sorted({MIXED_SHARDS if "/" in name else PACKED_SHARDS for name in broken})
+    forcing = [word for step in steps for word in ("--force", step)]
     if broken and config is None:
-        say("Copy those files again. If this is the original, run its config with `--force packed_shards`.")
+        say(f"If this is a copy, copy those files again. Otherwise, run its config with `{' '.join(forcing)}`.")
     elif broken and config:
-        steps = sorted({MIXED_SHARDS if "/" in name else PACKED_SHARDS for name in broken})
-        words = [
-            "tokenize-pipeline",
-            "run",
-            str(config.origin.file),
-            *(word for step in steps for word in ("--force", step)),
-        ]
-        broken = [] if MIXED_SHARDS in steps else broken
-        words += [word for override in config.origin.overrides for word in ("--set", override)]
-        say(f"To rebuild: {shlex.join([*words, *(word for language in broken for word in ('--language', language))])}")
+        overrides = [text for text in config.origin.overrides if not may_hold_secret(text, config)]
+        words = ["tokenize-pipeline", "run", str(config.origin.file), *forcing]
+        words += [word for override in overrides for word in ("--set", override)]
+        words += [word for language in broken if MIXED_SHARDS not in steps for word in ("--language", language)]
+        say(f"To rebuild: {shlex.join(words)}")
+        if len(overrides) < len(config.origin.overrides):
+            say("Add your other `--set` options. They are not printed, because they may hold a secret.")

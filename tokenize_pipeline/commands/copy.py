@@ -14,13 +14,12 @@ from tokenize_pipeline.publishing.card import update_card
 from tokenize_pipeline.publishing.commit import adopt, commit_snapshot
 from tokenize_pipeline.publishing.description import describe_versions
 from tokenize_pipeline.publishing.manifest import MANIFEST, VersionManifest
+from tokenize_pipeline.publishing.retention import keep_tokenizer
 from tokenize_pipeline.publishing.snapshots import DataSet
-from tokenize_pipeline.publishing.versions import Versions
 from tokenize_pipeline.steps.locking import own_output
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import read_manifest, write_manifest
 from tokenize_pipeline.store.sink import FileFacts
-from tokenize_pipeline.store.tokenizer_folders import copy_folder, read_folder
 
 _COPY_BYTES = 16 << 20
 
@@ -28,7 +27,9 @@ _COPY_BYTES = 16 << 20
 def copy_output(source: Location, target: Location, progress: Progress) -> list[str]:
     """Copy the current snapshot to a folder. Versions that are there already are skipped. Returns the languages."""
     if not target.is_local or os.path.realpath(target.url) == os.path.realpath(source.url):
-        raise PipelineError(f"Give a folder on this machine, other than the output itself, in place of {target}.")
+        raise PipelineError(
+            f"The output cannot be copied to {target}. Give a folder on this machine, other than the output itself."
+        )
     original = DataSet(source)
     manifests = list(map(original.required_manifest, original.choose([])))
     with own_output(target, progress.note):
@@ -62,9 +63,7 @@ def relocate(root: Location, tokenizer_name: str | None = None) -> int:
     for folder, manifest in versions:
         [data] = describe_versions(str(root), [manifest], {})
         # `cp out/*` leaves out the hidden folder that the languages share.
-        shared = root / data.languages[0].tokenizer_folder
-        if read_folder(shared) is None and (info := read_folder(folder / "tokenizer")):
-            copy_folder(folder / "tokenizer", info, shared)
+        keep_tokenizer(folder, root / data.languages[0].tokenizer_folder)
         changed += _rename_tokenizer(folder, manifest, tokenizer_name or data.tokenizer.name or data.tokenizer_path)
     if (root / BLEND).exists():
         changed += _update(root / BLEND, moved_blend((root / BLEND).read(), str(root)))
@@ -93,14 +92,16 @@ def _update(file: Location, content: bytes) -> bool:
 
 
 def _copy_version(source: Location, manifest: VersionManifest, copy: DataSet) -> None:
-    versions: Versions = copy.versions(manifest.language)
+    versions = copy.versions(manifest.language)
     if any(".." in name.split("/") for name in [manifest.language, manifest.version, *manifest.files]):
-        raise PipelineError(f"{source / MANIFEST} names a file outside its version.")
+        raise PipelineError(
+            f"{source / MANIFEST} names a file outside its version, so it is not copied. tokenize-pipeline never "
+            "writes such a manifest."
+        )
     if versions.whole_manifest(manifest.version):
         return
     staging, shared = versions.begin(manifest.version), copy.tokenizers / manifest.keys.trained_tokenizer
-    if read_folder(shared) is None and (info := read_folder(source / "tokenizer")):
-        copy_folder(source / "tokenizer", info, shared)
+    keep_tokenizer(source, shared)
     for name, facts in manifest.files.items():
         same = shared / name.removeprefix("tokenizer/")
         if name.startswith("tokenizer/") and same.exists() and same.checksum() == facts.xxh3_128:

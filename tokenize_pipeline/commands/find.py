@@ -69,7 +69,10 @@ def _fields(table: pa.RecordBatch, condition: Condition, origins: Origins, langu
             or inner not in columns[outer].type.names
         ):
             known = ", ".join(dict.fromkeys(["source", "language", *table.schema.names]))
-            raise NotKept(f"{language} has no kept field {name!r}. It has {known}. Add it to `keep_fields`, and run.")
+            raise NotKept(
+                f"{language} has no kept field {name!r}. Its fields are {known}. Add the field to its source's "
+                "`keep_fields`, and run again."
+            )
         columns[name] = columns[outer].flatten()[columns[outer].type.get_field_index(inner)]
     return pa.table({name: columns[name] for name in condition.fields or ["file"]})
 

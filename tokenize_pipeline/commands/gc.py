@@ -10,7 +10,7 @@ from tokenize_pipeline.config import Config
 from tokenize_pipeline.errors import PipelineError, attempt
 from tokenize_pipeline.names import MIXED_SHARDS, PACKED_SHARDS, RAW_CORPUS, SAMPLED_CORPUS, TOKENIZED_DOCUMENTS
 from tokenize_pipeline.progress import Progress
-from tokenize_pipeline.publishing.retention import OldVersions, delete_versions, old_versions
+from tokenize_pipeline.publishing.retention import OldVersions, delete_versions, freed_bytes, old_versions
 from tokenize_pipeline.publishing.snapshots import DataSet, member_name
 from tokenize_pipeline.publishing.versions import language_folders
 from tokenize_pipeline.quantities import first_few
@@ -40,16 +40,13 @@ _OURS = {
 class Garbage:
     cache: dict[Location, int]
     versions: OldVersions
+    version_bytes: int
     for_others: dict[str, list[Location]]  # What only other configs need, by their names.
     left: list[str] = field(default_factory=list)  # What may still hold a removed document, and why.
 
     @property
     def cache_bytes(self) -> int:
         return sum(self.cache.values())
-
-    @property
-    def version_bytes(self) -> int:
-        return sum(manifest.bytes for manifest in self.versions.values())
 
 
 @dataclass(frozen=True)
@@ -69,18 +66,26 @@ def collect_garbage(config: Config, with_versions: bool, keep: int, dry_run: boo
             stack.enter_context(own_output(project.output, progress.note))
         needs = attempt(_present_needs, project, progress)
         if isinstance(needs, PipelineError):
-            needs = _Needs(project.use(), set(), [f"All that the last run needed stays, because of this: {needs}"])
-        garbage = find_garbage(project, needs, keep)
-        garbage = dataclasses.replace(garbage, versions=garbage.versions if with_versions else {}, left=needs.left)
+            needs = _Needs(
+                project.use(),
+                set(),
+                [f"The cache of the last run is kept, because the config's present needs cannot be planned: {needs}"],
+            )
+        garbage = dataclasses.replace(find_garbage(project, needs, keep), left=needs.left)
+        if not with_versions:
+            garbage = dataclasses.replace(garbage, versions={}, version_bytes=0)
         if not dry_run:
             update_manifest(project.manifest("users", project.id), needs.use)
             _delete(project, garbage, with_versions)
         for name, files in garbage.for_others.items():
             garbage.left.append(
-                f"These stay for {name}, until `gc` is run with it: {first_few(list(map(str, files)))}."
+                f"These files stay for {name}, until you run `gc` with that config: {first_few(list(map(str, files)))}."
             )
         if theirs := [str(file) for found in language_folders(project.output).values() for file in found.leftovers()]:
-            garbage.left.append(f"These are in deleted versions, but are not ours to delete: {first_few(theirs, 50)}.")
+            garbage.left.append(
+                "These files lie in deleted versions, but tokenize-pipeline did not write them, so they stay: "
+                f"{first_few(theirs, 50)}."
+            )
     return garbage
 
 
@@ -93,7 +98,8 @@ def find_garbage(project: Project, needs: _Needs | None = None, keep: int = 0) -
         if use and (label := _label(project, use)):
             users |= dict.fromkeys(_keys_behind(project, use), label)
     published = DataSet(project.output)
-    garbage = Garbage({}, old_versions(published, [published.snapshot], keep), {})
+    old = old_versions(published, [published.snapshot], keep)
+    garbage = Garbage({}, old, freed_bytes(published.root, old), {})
     for kind, pattern in _OURS.items():
         for name, entry in (project.cache / kind).walk().items():
             if (ours := pattern.fullmatch(name)) is None or ours["key"] in own:
@@ -126,7 +132,11 @@ def _present_needs(project: Project, progress: Progress) -> _Needs:
         for mixed in [one.known.by_name for one in plans.get(MIXED_SHARDS, {}).values() if one.value][:1]:
             stale += [member_name(name) for name, found in mixed.items() if found.error or found.causes]
         behind = first_few([name for name in [*stale, *graph.run.roster.removed] if published.manifest(name)])
-        left = [f"The current version of {behind} stays, though it is out of date. Run first."] if behind else []
+        left = (
+            [f"The current version of {behind} stays, though it is out of date. Run first, and then `gc` again."]
+            if behind
+            else []
+        )
         fields = {name: last.fields.get(name, "") for name in graph.run.languages}
         fields |= {name: fields_list_key(graph.run, found) for name, found in planned.items()}
         keys = [{name: key for name, key in found.items() if key} for found in (documents, samples, held_out, fields)]

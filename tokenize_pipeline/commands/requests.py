@@ -20,7 +20,10 @@ def make_config(config: ConfigLike, workers: int | None = None) -> Config:
             raise PipelineError("`--workers` must be at least 1.")
         config = config.model_copy(update={"compute": config.compute.model_copy(update={"workers": workers})})
     if config.compute.workers and config.compute.cluster:
-        raise PipelineError("`compute.workers` and `--workers` have no effect on a cluster; size the cluster instead.")
+        raise PipelineError(
+            "`compute.workers` and `--workers` have no effect on a cluster. Remove them, and set the size of the "
+            "cluster instead."
+        )
     return config
 
 
@@ -34,13 +37,11 @@ def make_request(
         steps = (*upstream_of(steps_of(config), name), name) if name == until else steps
     if TRAINED_TOKENIZER in forced and (keep or config.tokenizer.is_frozen):
         raise PipelineError(
-            "`--retrain` and `--force trained_tokenizer` go against `--keep-tokenizer` and `freeze: true`. Drop one."
+            "`--retrain` and `--force trained_tokenizer` go against `--keep-tokenizer` and `freeze: true`, which "
+            "forbid a new vocabulary. Drop one of the two."
         )
-    if TOKENIZED_DOCUMENTS in forced:
-        forced |= {
-            MIXED_SHARDS,
-            PACKED_SHARDS,
-        }  # Their keys stay the same, so ids that are doubted would stay published.
+    if TOKENIZED_DOCUMENTS in forced:  # The later keys stay the same, so ids that are doubted would stay published.
+        forced |= {MIXED_SHARDS, PACKED_SHARDS}
     if TRAINED_TOKENIZER in forced:
         choice = VocabularyChoice.RETRAIN
     else:

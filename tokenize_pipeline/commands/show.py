@@ -51,7 +51,9 @@ def open_batches(published: DataSet, language: str, split: str) -> list[Publishe
 def decode_rows(published: DataSet, language: str, split: str, first: int, count: int) -> Iterator[Row]:
     rows = sum(batch.row_count for batch in open_batches(published, language, split))
     if first >= rows:
-        raise PipelineError(f"There is no row {first}: {split} of {language} has {rows}, from 0.")
+        raise PipelineError(
+            f"There is no row {first}. The split {split} of {language} has {rows:,} rows, which are numbered from 0."
+        )
     return decode_chosen(published, language, split, range(first, min(first + count, rows)))
 
 

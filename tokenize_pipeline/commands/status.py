@@ -6,6 +6,7 @@ from tokenize_pipeline.commands.requests import ConfigLike, Names, make_config, 
 from tokenize_pipeline.errors import PipelineError, attempt, explain
 from tokenize_pipeline.names import MIXED_SHARDS
 from tokenize_pipeline.progress import Progress
+from tokenize_pipeline.publishing.manifest import Stratum
 from tokenize_pipeline.publishing.plans import plan_rows
 from tokenize_pipeline.steps.causes import describe
 from tokenize_pipeline.steps.estimate import estimate, estimated_strata
@@ -60,7 +61,7 @@ def _mixtures(run: Run, mixtures: Mixtures | None) -> dict[str, Any]:
 
             plan = attempt(preview, run, version)
         else:
-            plan = outcome.error or estimated_strata(run, name)
+            plan = outcome.error or _estimated(run, name)
         found[name] = {
             "stale": describe(outcome.causes) or None,
             "error": str(plan) if isinstance(plan, PipelineError) else None,
@@ -68,3 +69,13 @@ def _mixtures(run: Run, mixtures: Mixtures | None) -> dict[str, Any]:
             "is_estimate": not is_exact,
         }
     return found
+
+
+def _estimated(run: Run, name: str) -> list[Stratum]:
+    strata, wanted = estimated_strata(run, name), run.config.mixtures[name].tokens
+    if wanted and 0 < (most := sum(one.taken for one in strata)) < wanted - len(strata):  # Each share is rounded.
+        run.journal.note(
+            f"`mixtures.{name}.tokens` is {wanted:,}, but its sources seem to give only about {most:,}. If that is so, "
+            "a run tokenizes them and then refuses the mixture. Lower `tokens`, raise `max_epochs`, or add data."
+        )
+    return strata

@@ -25,7 +25,9 @@ class Chat(Section):
             text = file.read_text(encoding="utf-8-sig")
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or "it is not UTF-8"
-            raise PipelineError(f"`chat.template` must name a Jinja file: {str(file)[:200]}: {reason}.") from None
+            raise PipelineError(
+                f"`chat.template` must name a Jinja file, but {str(file)[:200]} cannot be read: {reason}."
+            ) from None
         if not text.strip():
             raise PipelineError(f"`chat.template` names {file}, which is empty. Put a Jinja template in it.")
         return text

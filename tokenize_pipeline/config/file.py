@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, get_args
@@ -14,9 +15,27 @@ from pydantic_core import ErrorDetails
 
 from tokenize_pipeline.config.models import Config, Origin
 from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.store.credentials import scrub
 
 CONFIG_VARIABLE = "TOKENIZE_PIPELINE_CONFIG"
 _DEFAULT_FILES = ("pipeline.yaml", "data/pipeline.yaml")
+# Other programs get these settings, so no name tells which of them are secret.
+_PASSED_ON = ("storage_options", "compute")
+# YAML takes these for letters. They come with text that is copied from a web page.
+_ODD_SPACE = "[\u00a0\u2000-\u200b\u202f\u205f\u3000]"
+_MEANT_AS_SPACE = re.compile(rf"(?m)(^ *|[:-] *)(?P<after>{_ODD_SPACE})|(?P<before>{_ODD_SPACE})(#|$)")
+
+
+class _Mistake(Exception):
+    """Its arguments are the message and the line, from 0."""
+
+
+def _refuse_odd_space(text: str, first_line: int) -> None:
+    if found := _MEANT_AS_SPACE.search(text):
+        name = unicodedata.name(found["after"] or found["before"]).lower()
+        remedy = "Type an ordinary space in its place, or put the value in quotes if it belongs there."
+        message = f"there is an invisible {name} here, which YAML does not read as a space. {remedy}"
+        raise _Mistake(message, first_line + text.count("\n", 0, found.start()))
 
 
 class _Loader(yaml.SafeLoader):
@@ -27,11 +46,16 @@ class _Loader(yaml.SafeLoader):
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
+    def construct_scalar(self, node: Any) -> Any:
+        if isinstance(node, yaml.ScalarNode) and not node.style:  # It has no quotes.
+            _refuse_odd_space(node.value, node.start_mark.line)
+        return super().construct_scalar(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
             if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"`{key.value}` is set twice", problem_mark=key.start_mark)
+                raise _Mistake(f"`{key.value}` is set twice. Keep one of them.", key.start_mark.line)
             seen.add(str(key.value))
         # A heading with nothing under it, such as `packing:`, means the defaults.
         node.value = [(key, value) for key, value in node.value if value.value or not value.tag.endswith("null")]
@@ -48,10 +72,13 @@ def load_config(path: str | os.PathLike[str] | None = None, overrides: Sequence[
     try:
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise PipelineError(f"{file} is not UTF-8 text; save it with the encoding UTF-8.") from None
+        raise PipelineError(f"{file} is not UTF-8 text. Save it with the encoding UTF-8.") from None
     settings = _parse_yaml(text, str(file))
     if not isinstance(settings, dict):
-        raise PipelineError(f"{file} holds no settings. It needs at least `sources:`; `init PATH` writes one.")
+        raise PipelineError(
+            f"{file} holds no settings. It needs at least `sources:`. `tokenize-pipeline init PATH` writes a config "
+            "for you."
+        )
     return parse_config(settings, Origin(file.parent, file, tuple(overrides)))
 
 
@@ -72,6 +99,13 @@ def parse_config(settings: dict[str, Any], origin: Origin) -> Config:
     return config
 
 
+def may_hold_secret(override: str, config: Config) -> bool:
+    """Such an override is neither stored nor printed."""
+    name = override.partition("=")[0].strip()
+    is_passed_on = name != "compute.workers" and name.startswith(_PASSED_ON)
+    return is_passed_on or scrub(override, "", config.storage_options) != override
+
+
 def has_default_config() -> bool:
     return bool(os.environ.get(CONFIG_VARIABLE)) or any(map(os.path.isfile, _DEFAULT_FILES))
 
@@ -88,16 +122,23 @@ def _find(path: str | os.PathLike[str] | None) -> Path:
 
 
 def _parse_yaml(text: str, place: str) -> Any:
-    # PyYAML's own message quotes the line, which may hold a credential.
+    try:
+        return _load_yaml(text)
+    except _Mistake as mistake:
+        message, line = mistake.args
+        raise PipelineError(f"{place}, line {line + 1}: {message}") from None
+    except yaml.YAMLError:
+        raise PipelineError(f"{place} holds control characters. Save it as plain text in UTF-8.") from None
+
+
+def _load_yaml(text: str) -> Any:
     try:
         return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise PipelineError(
-            f"{place}{line}: {error.problem}. Indent with spaces, and put quotes around a value that holds {{, [ or *."
-        ) from None
-    except yaml.YAMLError:
-        raise PipelineError(f"{place} holds control characters; save it as plain text, encoding UTF-8.") from None
+    except yaml.MarkedYAMLError as error:  # Its own message quotes the line, which may hold a credential.
+        line = error.problem_mark.line if error.problem_mark else 0
+        _refuse_odd_space("\n".join(text.split("\n")[max(0, line - 1) : line + 1]), max(0, line - 1))
+        remedy = "Indent with spaces, and put quotes around a value that holds {, [ or *."
+        raise _Mistake(f"this is not valid YAML ({error.problem}). {remedy}", line) from None
 
 
 def _apply(settings: dict[str, Any], override: str) -> None:
@@ -112,7 +153,10 @@ def _apply(settings: dict[str, Any], override: str) -> None:
             node = node[int(step)] if isinstance(node, list) else node.setdefault(step, {})
         node[int(last) if isinstance(node, list) else last] = value
     except (ValueError, IndexError, TypeError, AttributeError):
-        raise PipelineError(f"--set {name}: there is no such place. List items have numbers: sources.0.path") from None
+        raise PipelineError(
+            f"--set {name}: there is no such place in the config. Name an item of a list by its number, from 0, as in "
+            "sources.0.path."
+        ) from None
 
 
 def _causes(errors: list[ErrorDetails]) -> Iterator[ErrorDetails]:
@@ -155,10 +199,12 @@ def _describe(error: ErrorDetails) -> str:
     if unknown:
         return _unknown(str(error["loc"][-1]), path, place, known)
     message = error["msg"].removeprefix("Value error, ")
-    if error["type"] == "model_type":
-        message = "expected settings here, written as `name: value`"
+    if error["type"] == "missing":
+        message = "This setting is required. Add it."
+    elif error["type"] == "model_type":
+        message = "This must hold settings, each written as `name: value`."
     elif error["type"] == "string_type" and isinstance(error["input"], dict | list | int | float):
-        message = "expected text; put the value in quotes"
+        message = "This must be text. Put the value in quotes."
     elif (
         isinstance(error["input"], str | int | float)
         and path[:1] != ["storage_options"]

@@ -17,7 +17,7 @@ def _token_count(value: object) -> object:
     found = re.fullmatch(r"(\d+(?:\.\d+(?=[ ekKMBGT]))?(?:e\+?\d{1,2})?) ?([kKMBGT]?)", str(value))
     count = Decimal(found[1]) * _UNITS[found[2]] if found else None
     if count is None or count % 1:
-        raise ValueError("write a whole number of tokens, or one with k, M, B or T, such as 20B or 1.5T")
+        raise ValueError("Write a whole number of tokens, or a number with k, M, B or T, such as 20B or 1.5T.")
     return int(count)
 
 
@@ -55,7 +55,9 @@ def predecessors(mixtures: Mapping[str, Mixture], name: str) -> list[str]:
     while (earlier := mixtures[chain[0]].after) is not None:
         if earlier not in mixtures or earlier in chain:
             problem = (
-                "leads back to itself" if earlier in chain else f"names no mixture; they are {', '.join(mixtures)}"
+                "leads back to itself. Remove one `after` of that circle."
+                if earlier in chain
+                else f"names no mixture. The mixtures are {', '.join(mixtures)}."
             )
             raise ValueError(f"`mixtures.{chain[0]}.after` {problem}")
         chain.insert(0, earlier)
@@ -69,5 +71,5 @@ def check_mixtures(mixtures: Mapping[str, Mixture], sources: Sequence[str]) -> N
             if component.source not in sources:
                 raise ValueError(
                     f"`mixtures.{name}.components[{number}].source` is {component.source!r}, but the sources are "
-                    f"{', '.join(sources)}; give each source a `name`"
+                    f"{', '.join(sources)}. Use one of these, or give the source that `name`."
                 )

@@ -12,7 +12,7 @@ from tokenize_pipeline.config.decontaminate import Decontaminate
 from tokenize_pipeline.config.mixtures import Mixture, check_mixtures
 from tokenize_pipeline.config.sources import Source
 from tokenize_pipeline.config.tokenizer import Sample, Tokenizer
-from tokenize_pipeline.config.types import AsList, Count, Name, Positive, Section, Seed, ShardSize, Text
+from tokenize_pipeline.config.types import AsList, Count, Name, NonNegative, Positive, Section, ShardSize, Text
 from tokenize_pipeline.formats import OutputFormat, get_formats
 from tokenize_pipeline.names import TRAIN
 
@@ -29,7 +29,7 @@ class Packing(Section):
     suffix: str = ""
     deduplicate: bool = False
     shuffle: bool = True
-    seed: Seed = 0
+    seed: NonNegative = 0
     append: bool = False
 
     @model_validator(mode="after")
@@ -37,7 +37,7 @@ class Packing(Section):
         if self.strategy != "chunk":
             self.refuse_unused(["stride"], "unless `strategy` is chunk")
         if self.stride and self.stride > self.sequence_length:
-            raise ValueError("a `stride` above `sequence_length` would skip tokens; lower it")
+            raise ValueError("A `stride` above `sequence_length` would skip tokens. Lower it.")
         if not self.shuffle:
             self.refuse_unused(["seed"], "with `shuffle: false`")
         return self
@@ -79,7 +79,9 @@ class Output(Section):
         if not any(format.rename_tokenizer for format in get_formats(self.formats)):
             self.refuse_unused(["tokenizer_name"], "without the format nanotron")
         if self.tokenizer_name and set(self.tokenizer_name) & set("|\r\n"):
-            raise ValueError("nanotron cannot read a `tokenizer_name` with | or a line break")
+            raise ValueError(
+                "nanotron cannot read a `tokenizer_name` that holds | or a line break. Choose another name."
+            )
         return self
 
 
@@ -97,7 +99,7 @@ class Compute(Section):
 class Schedule(Section):
     cron: Text | None = "0 2 * * *"
     timezone: Text = "UTC"
-    settle_seconds: Seed = 60
+    settle_seconds: NonNegative = 60
 
 
 @dataclass(frozen=True)
@@ -154,9 +156,12 @@ class Config(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if twice := [name for name in self.source_names if self.source_names.count(name) > 1]:
-            raise ValueError(f"two sources have the name {twice[0]!r}; give each its own `name`")
+            raise ValueError(f"There are two sources with the name {twice[0]!r}. Give each its own `name`.")
         if TRAIN in self.splits or sum(self.splits.values()) >= 1:
-            raise ValueError("`splits` names only held-out shares, which add up to less than 1; the rest is train")
+            raise ValueError(
+                "`splits` lists only the held-out splits, and their shares must add up to less than 1. Leave out "
+                "`train`, which gets the rest."
+            )
         if all(source.split for source in self.sources):
             self.refuse_unused(["splits"], "when every source has a `split`")
         if not self.tokenizer.needs_sample:
@@ -166,16 +171,24 @@ class Config(Section):
         if self.tokenizer.per_language:
             self.sample.refuse_unused(["weights"], "when each language has its own tokenizer", "sample.")
         if self.tokenizer.per_language and self.output.tokenizer_name:
-            raise ValueError("`output.tokenizer_name` names one tokenizer, but each language has its own; remove it")
+            raise ValueError(
+                "`output.tokenizer_name` names one tokenizer, but each language has its own. Remove the setting."
+            )
         if not self.output.has_rows:
             why = "on stream formats, which hold whole documents"
             self.packing.refuse_unused(["strategy", "remainder"], why, "packing.")
         self._check_chat()
         check_mixtures(self.mixtures, self.source_names)
         if self.mixtures and self.tokenizer.per_language:
-            raise ValueError("`mixtures` need one tokenizer for all languages, but each has its own")
+            raise ValueError(
+                "`mixtures` need one tokenizer for all languages, but each language has its own. Use a shared "
+                "tokenizer, or remove `mixtures`."
+            )
         if not self.output.per_language and not self.mixtures:
-            raise ValueError("`output.per_language: false` publishes only `mixtures`, and there are none; add one")
+            raise ValueError(
+                "`output.per_language: false` publishes only `mixtures`, and there are none. Add a mixture, or "
+                "remove that setting."
+            )
         if not self.output.per_language:
             self.packing.refuse_unused(["append", "shuffle"], "on mixtures, which are shuffled whole", "packing.")
             self.output.refuse_unused(["blend"], "without `per_language`", "output.")
@@ -189,12 +202,15 @@ class Config(Section):
             return
         if unfit := [format.name for format in get_formats(self.output.formats) if not format.read_labels]:
             fit = ", ".join(format.name for format in get_formats() if format.read_labels)
-            raise ValueError(f"the format {unfit[0]} cannot hold the loss mask of conversations; use one of {fit}")
+            raise ValueError(
+                f"The format {unfit[0]} cannot hold the loss mask of conversations. In `output.formats`, use one of "
+                f"{fit}."
+            )
         if self.output.has_rows and "strategy" not in self.packing.model_fields_set:
             vars(self)["packing"] = self.packing.model_copy(update={"strategy": "best_fit"})
         elif self.output.has_rows and self.packing.strategy not in ("best_fit", "documents"):
             raise ValueError(
-                f"`packing.strategy: {self.packing.strategy}` would cut conversations; use best_fit or documents"
+                f"`packing.strategy: {self.packing.strategy}` would cut conversations. Use best_fit or documents."
             )
         if all(source.messages_field for source in self.sources):
             why = "on conversations, whose template writes their BOS and EOS"
@@ -202,6 +218,8 @@ class Config(Section):
 
     def _check_source(self, source: Source, place: str) -> None:
         if not self.languages and (source.language_field or (source.hub and "{language}" in source.template)):
-            raise ValueError(f"{place} needs the list `languages`, for example `languages: [en, de]`")
+            raise ValueError(
+                f"{place} needs the list `languages` at the top level of the config, for example `languages: [en, de]`."
+            )
         if self.packing.strategy == "sentences" and source.segments != "line":
-            raise ValueError(f"`strategy: sentences` needs `segments: line` in {place}")
+            raise ValueError(f"`packing.strategy: sentences` needs `segments: line` in {place}. Add it there.")

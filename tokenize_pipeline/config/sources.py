@@ -13,13 +13,16 @@ InputFormat = Literal[
 
 def _one_line(text: str) -> str:
     if not text.strip() or "\n" in text or "\r" in text:
-        raise ValueError("give the text of one line, without its line end; for blank lines, set `documents: paragraph`")
+        raise ValueError(
+            "Give the text of one line, without its line end. To cut at blank lines, set `documents: paragraph` "
+            "instead."
+        )
     return text.strip()
 
 
 def _field_names(names: tuple[str, ...]) -> tuple[str, ...]:
     if spaced := [name for name in names if name.startswith(" ")]:
-        raise ValueError(f"remove the space at the start of {spaced[0]!r}")
+        raise ValueError(f"Remove the space at the start of {spaced[0]!r}.")
     return tuple(dict.fromkeys(names))
 
 
@@ -67,7 +70,7 @@ class Source(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if (self.path is None) == (self.hub is None):
-            raise ValueError("give either `path` or `hub`")
+            raise ValueError("A source needs either `path` or `hub`, and not both.")
         if "{language}" in self.template:
             self.refuse_unused(["language", "language_field"], "beside {language} in the path")
         if self.language:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, ByteSize, Field, model_validator
 
-from tokenize_pipeline.config.types import AsList, Count, Name, Positive, Section, Seed, Size, Text
+from tokenize_pipeline.config.types import AsList, Count, Name, NonNegative, Positive, Section, Size, Text
 
 ROLES = ("bos_token", "eos_token", "pad_token", "unk_token", "mask_token")
 DEFAULT_SPECIAL_TOKENS = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")
@@ -15,7 +15,7 @@ def _size_or_name(value: object) -> object:
     if not isinstance(value, str) or not value[:1].isdigit() or "/" in value:
         return value
     if not value.isdecimal():
-        raise ValueError("write a whole number such as 32000, or the name of a tokenizer whose size to copy")
+        raise ValueError("Write a whole number such as 32000, or the name of a tokenizer whose size you want to copy.")
     return int(value)
 
 
@@ -24,13 +24,13 @@ class Sample(Section):
     rate: Annotated[float, Field(gt=0, le=1)] = 1.0
     temperature: Positive = 3.0
     weights: dict[Name, Positive] | None = None
-    seed: Seed = 0
+    seed: NonNegative = 0
 
 
 class Train(Section):
     model: Literal["bpe", "unigram", "wordpiece"] = "bpe"
     vocab_size: Annotated[Count | Text, BeforeValidator(_size_or_name)] = 32000
-    min_frequency: Seed = 2
+    min_frequency: NonNegative = 2
     split: Literal["o200k", "gpt2", "llama3", "whitespace"] = "o200k"
     digits: Annotated[Count, Field(le=MOST_DIGITS)] | None = None
     normalization: Literal["nfc", "nfd", "nfkc", "nfkd"] | None = None
@@ -60,7 +60,7 @@ class Train(Section):
 
 class Extend(Section):
     tokens: Count
-    min_frequency: Seed = 2
+    min_frequency: NonNegative = 2
     freeze: bool = False
 
 
@@ -119,10 +119,10 @@ class Tokenizer(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.train and self.load:
-            raise ValueError("give `train` or `load`, not both")
+            raise ValueError("Give `train` or `load`, not both.")
         if not self.load:
             self.refuse_unused(["revision", "split_pattern", "extend"], "without `load`")
         tokens = self.special_tokens + self.added_tokens
         if repeated := [token for token in tokens if tokens.count(token) > 1]:
-            raise ValueError(f"{repeated[0]!r} is listed twice in `special_tokens` and `added_tokens`; keep one")
+            raise ValueError(f"{repeated[0]!r} is listed twice in `special_tokens` and `added_tokens`. List it once.")
         return self

@@ -16,14 +16,16 @@ class Section(BaseModel):
         """A setting that would have no effect is a misunderstanding, so it is an error."""
         for name in names:
             if getattr(self, name) != type(self).model_fields[name].get_default(call_default_factory=True):
-                raise ValueError(f"`{prefix}{name}` has no effect {why}; remove it")
+                raise ValueError(f"`{prefix}{name}` has no effect {why}. Remove it.")
 
 
 def _encoding(name: str) -> str:
     try:
         "".encode(name)
     except LookupError:
-        raise ValueError(f"{name!r} is no text encoding; use a name such as utf-8, cp1252 or utf-16") from None
+        raise ValueError(
+            f"There is no text encoding called {name!r}. Use a name such as utf-8, cp1252 or utf-16."
+        ) from None
     return codecs.lookup(name).name.removesuffix("-sig")
 
 
@@ -33,7 +35,7 @@ def _shard_size(value: Any) -> int | str:
         return f"{TypeAdapter(Size).validate_python(value)}B"
     if str(value).isdecimal() and int(value) > 0:
         return int(value)
-    raise ValueError("give bytes with a unit (1GB) or a whole number of rows (100000)")
+    raise ValueError("Give either bytes with a unit, such as 1GB, or a whole number of rows, such as 100000.")
 
 
 def _refuse(kind: type, message: str) -> Callable[[Any], Any]:
@@ -46,9 +48,9 @@ def _refuse(kind: type, message: str) -> Callable[[Any], Any]:
 
 
 # A float is refused because 2.048 and 32.000 are thousands to half of the world.
-_whole = BeforeValidator(_refuse(float, "write a whole number, with no point or separator"))
+_whole = BeforeValidator(_refuse(float, "Write a whole number, with no point or separator."))
 Count = Annotated[int, Field(gt=0, lt=2**31), _whole]
-Seed = Annotated[int, Field(ge=0), _whole]
+NonNegative = Annotated[int, Field(ge=0), _whole]
 Size = Annotated[ByteSize, Field(gt=0), _whole]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Text = Annotated[str, Field(min_length=1)]

@@ -36,7 +36,10 @@ class Snapshot:
         if not repository.is_pinned:
             commit = self._remembered("commit", repository.commit, renew=not is_offline())
             if is_offline():
-                notes.append(f"The Hub is offline, so {repository.name} is taken as last seen, at {commit[:12]}.")
+                notes.append(
+                    f"The Hub is set to be offline, so {repository.name} is taken as last seen, at the commit "
+                    f"{commit[:12]}."
+                )
             self._repository = dataclasses.replace(repository, revision=commit)
         self.root = Location(self._repository.url, repository.options)
 
@@ -83,8 +86,8 @@ def hub_files(snapshot: Snapshot, dataset: HubDataset, configs: list[str | None]
     entries = {name: entry for folder in sorted(folders) for name, entry in snapshot.files(folder).items()}
     if not entries:
         raise PipelineError(
-            f"The Hub shows no files in {snapshot.root}. Check `hub.name` and `hub.revision`; "
-            "a private data set needs `hf auth login`."
+            f"The Hub shows no files in {snapshot.root}. Check `hub.name` and `hub.revision`. For a private data set, "
+            "run `hf auth login` first."
         )
     for config, configuration in chosen.items():
         splits = configuration.splits(entries)
@@ -93,8 +96,8 @@ def hub_files(snapshot: Snapshot, dataset: HubDataset, configs: list[str | None]
         for split in [dataset.split] if dataset.split else splits:
             if not (paths := splits[split]):
                 raise PipelineError(
-                    f"{dataset.name} has no data files for the split {split!r}. Set `hub.split` to another; or, if a "
-                    f"script makes the data set, name its files with `path: hf://datasets/{dataset.name}/…`."
+                    f"{dataset.name} has no data files for the split {split!r}. Set `hub.split` to another split. If "
+                    f"a script makes the data set, name its files with `path: hf://datasets/{dataset.name}/…` instead."
                 )
             shared = posixpath.commonpath([posixpath.dirname(path) for path in paths])
             for path in paths:

@@ -63,9 +63,13 @@ def _saved_dataset(layout: Layout, folder: str) -> None:
     try:
         data = {folder + item["filename"] for item in orjson.loads(layout.read(state))["_data_files"]}
     except (orjson.JSONDecodeError, KeyError, TypeError):
-        raise PipelineError(f"{layout.base / state} does not list the data set's files. Save the set again.") from None
+        raise PipelineError(
+            f"{layout.base / state} does not list the data set's files. Save the data set again with `save_to_disk`."
+        ) from None
     if missing := data - set(layout.below(folder)):
-        raise PipelineError(f"{layout.base / min(missing)} is listed in state.json but missing. Copy the set again.")
+        raise PipelineError(
+            f"{layout.base / min(missing)} is listed in state.json but missing. Copy the whole data set again."
+        )
     above, _, split = folder.rstrip("/").rpartition("/")
     if folder and layout.has(f"{above}/dataset_dict.json".lstrip("/")):
         layout.splits.update(dict.fromkeys(data, split))

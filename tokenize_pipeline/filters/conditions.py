@@ -45,7 +45,9 @@ def parse_condition(text: str) -> Condition:
     """Refuses all but one expression that gives the same answer for a record every time."""
     parsed, plain = _syntax_tree(text), _syntax_tree("true")["statements"][0]["node"]
     if parsed["error"]:
-        raise PipelineError(f"{text!r} is not valid SQL: {parsed['error_message']}. Write it as `score >= 3`.")
+        raise PipelineError(
+            f"{text!r} is not valid SQL: {parsed['error_message']}. Write a condition such as `score >= 3`."
+        )
     node = parsed["statements"][0]["node"] if len(parsed["statements"]) == 1 else {}
     chosen = node.get("select_list", [])
     if len(chosen) != 1 or chosen[0].get("alias") or node | {"select_list": plain["select_list"]} != plain:
@@ -56,8 +58,8 @@ def parse_condition(text: str) -> Condition:
             raise PipelineError(f"{text!r} has {what}. A condition can use only the fields of one record, by name.")
         if name := _unrepeatable(one):
             raise PipelineError(
-                f"{text!r} uses {name}, so it could keep other documents in each run. Write a fixed value; "
-                "for a random share, use a field, as in `md5_number_lower(id::VARCHAR) % 10 = 0`."
+                f"{text!r} uses {name}, so it could keep other documents in each run. Write a fixed value in its "
+                "place. To keep a random share, hash a field, as in `md5_number_lower(id::VARCHAR) % 10 = 0`."
             )
         if one["class"] == "COLUMN_REF" and one["column_names"][0].lower() not in variables:
             one["column_names"] = [".".join(one["column_names"])]
@@ -82,12 +84,20 @@ def evaluate(condition: Condition, fields: "pa.Table") -> "np.ndarray":
             answers = cursor.sql(f"SELECT (({condition.sql}) IS TRUE)::UTINYINT FROM record").to_arrow_table()
     except duckdb.Error as error:
         reason = str(error).partition("\n")[0].rpartition(" Error: ")[2].rstrip(".")
-        types = ", ".join(f"{name} is {fields[name].type}" for name in condition.fields)
+        types = ", ".join(f"{name} is {_describe(fields[name])}" for name in condition.fields)
+        here = f"Here {types}. " if types else ""
         raise PipelineError(
-            f"{condition.text!r} cannot be evaluated: {reason}. {f'Here {types}. ' * bool(types)}"
-            "To compare text as a number, write `TRY_CAST(name AS DOUBLE)`; put text in 'single quotes'."
+            f"{condition.text!r} cannot be evaluated: {reason}. {here}To compare text as a number, write "
+            "`TRY_CAST(name AS DOUBLE)`. A piece of text goes in 'single quotes'."
         ) from None
     return np.concatenate([np.zeros(0, np.uint8), *map(np.from_dlpack, answers.column(0).chunks)]).astype(bool)
+
+
+def _describe(column: "pa.ChunkedArray") -> str:
+    """Its type. One value such as N/A makes text of a column of numbers, so that value is named."""
+    texts = column.drop_null().to_pylist() if str(column.type) == "string" else []
+    odd = next((text for text in texts if not re.fullmatch(r"-?\d+(\.\d+)?", text, re.ASCII)), None)
+    return str(column.type) if odd is None else f"{column.type} (it holds {odd[:40]!r})"
 
 
 @functools.cache

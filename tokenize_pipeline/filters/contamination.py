@@ -77,8 +77,8 @@ def read_passages(place: Location) -> Passages:
 def check_size(held_out_bytes: int) -> None:
     if held_out_bytes > MOST_HELD_OUT_BYTES:
         raise PipelineError(
-            f"`decontaminate` takes up to {human_bytes(MOST_HELD_OUT_BYTES)} of held-out text, and has more. "
-            "Name fewer or smaller sources or splits in `decontaminate.against`."
+            f"`decontaminate` takes up to {human_bytes(MOST_HELD_OUT_BYTES)} of held-out text, and this config gives "
+            "it more. Name fewer or smaller sources or splits in `decontaminate.against`."
         )
 
 

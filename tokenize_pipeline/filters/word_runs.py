@@ -1,6 +1,7 @@
 """A hash of every run of words in a text, whatever its case, punctuation and spacing. NumPy does a block at a time."""
 
 import functools
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -45,7 +46,7 @@ def word_runs(texts: Sequence[str], words: int, join: bool = False) -> Iterator[
     pieces = [(n, start) for n, text in enumerate(texts) for start in range(0, max(1, len(text) - _OVERLAP), step)]
     lengths = np.array([min(len(texts[n]) - start, BLOCK_CHARACTERS) + 1 for n, start in pieces], np.int64)
     cuts = cut_points(bounds := offsets(lengths), BLOCK_CHARACTERS)
-    for first, last in zip(cuts, cuts[1:], strict=False):  # noqa: RUF007
+    for first, last in itertools.pairwise(cuts):
         block = "".join(texts[n][start : start + BLOCK_CHARACTERS] + "\n" for n, start in pieces[first:last])
         hashes, starts, ends, quarters = _words(block, join)
         hashes, lasts = _windows(hashes, quarters, words)

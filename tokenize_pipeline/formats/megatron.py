@@ -1,22 +1,16 @@
 """Megatron's indexed dataset: a .bin of ids and an .idx, with one sequence for each document."""
 
-from __future__ import annotations
-
 import shlex
 import shutil
 import struct
 import tempfile
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import orjson
 
 from tokenize_pipeline.formats.base import Block, Format, Shard, flat_reader
 from tokenize_pipeline.formats.instructions import Instructions, smallest_shard
 from tokenize_pipeline.formats.published import PublishedData, ShardFolder
-
-if TYPE_CHECKING:
-    pass
 
 NAME = "megatron"
 BLEND = "megatron_blend.json"
@@ -79,7 +73,7 @@ def _blend_lists(data: PublishedData, least_validation_tokens: int = 0) -> dict[
 
 def _prefixes(folders: Sequence[ShardFolder]) -> dict[str, int]:
     """Each shard as Megatron names it, with its tokens."""
-    return {f"{one.path}/{shard.name.removesuffix('.bin')}": shard.tokens for one in folders for shard in one.shards}
+    return {f"{one.path}/{shard.file.removesuffix('.bin')}": shard.tokens for one in folders for shard in one.shards}
 
 
 def _weighted(folders: Sequence[ShardFolder], weights: Sequence[float]) -> list[str]:

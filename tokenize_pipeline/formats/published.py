@@ -13,8 +13,8 @@ class Token:
 
 
 @dataclass(frozen=True)
-class ShardFile:
-    name: str
+class ShardFacts:
+    file: str
     rows: int
     tokens: int
 
@@ -25,7 +25,7 @@ class Split:
     tokens: int
     rows: int
     padding: int
-    shards: Mapping[str, tuple[ShardFile, ...]]  # By format.
+    shards: Mapping[str, Sequence[ShardFacts]]  # By format.
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class ShardFolder:
     language: Language
     split: str
     path: str  # With the root.
-    shards: tuple[ShardFile, ...]
+    shards: Sequence[ShardFacts]
 
     @property
     def tokens(self) -> int:

@@ -86,7 +86,7 @@ def _olmo_core(data: PublishedData) -> Instructions:
         # By default it cuts off a long document's end, and seeks EOS ids in place of reading our table.
         lines.append("common |= dict(long_doc_strategy=olmo.LongDocStrategy.fragment, use_array_if_local=False)")
     for variable, folders in {"dataset": data.folders(NAME), "validation": data.validation_folders(NAME)}.items():
-        if paths := [f"{folder.path}/{shard.name}" for folder in folders for shard in folder.shards]:
+        if paths := [f"{folder.path}/{shard.file}" for folder in folders for shard in folder.shards]:
             masks = f"label_mask_paths={list(map(mask_file, paths))!r}, " * data.has_labels
             lines.append(f"{variable} = olmo.{config}(paths={paths!r}, {masks}**common).build()")
     # The loader serves only whole batches.

@@ -52,7 +52,9 @@ class TokenDataset:
         if sequence_length is not None and not (sequence_length > 0 and (stride is None or stride > 0)):
             raise PipelineError("`sequence_length` and `stride` must be above zero.")
         if remainder not in ("keep", "drop"):
-            raise PipelineError("`remainder` is keep or drop; `collate` pads.")
+            raise PipelineError(
+                "`remainder` must be 'keep' or 'drop'. To pad short windows, batch them with `collate`."
+            )
         self.snapshot, versions = find_versions(path, snapshot, split, languages, mixture)
         for _, manifest in versions:
             longest = min(manifest.chat.longest, manifest.packing["sequence_length"]) if manifest.chat else 0
@@ -170,10 +172,13 @@ def _of_source(batches: list[PublishedSplit], source: str) -> list[PublishedSpli
     sources = [name for one in batches if (name := one.batch.source)]
     if not sources:
         raise PipelineError(
-            "`source` chooses within a held-out split of a mixture. Elsewhere the sources are shuffled."
+            "`source` chooses within a held-out split of a mixture. In any other split the sources are shuffled "
+            "together, so leave it out."
         )
     if source not in sources:
-        raise PipelineError(f"The split {batches[0].split} has nothing of {source!r}. It has {', '.join(sources)}.")
+        raise PipelineError(
+            f"The split {batches[0].split} has nothing of the source {source!r}. Its sources are {', '.join(sources)}."
+        )
     return [one for one in batches if one.batch.source == source]
 
 

@@ -20,7 +20,10 @@ def find_versions(
 ) -> tuple[str | None, Found]:
     """The snapshot's id, if there is one, and the versions that have the split."""
     if "://" in str(path):
-        raise PipelineError("TokenDataset maps local files. Mount the store, or use `tokenize-pipeline copy` first.")
+        raise PipelineError(
+            "TokenDataset maps local files, so it cannot open a URL. Mount the store, or run `tokenize-pipeline copy "
+            "URL DIR` and open that folder."
+        )
     root = Location(os.path.realpath(os.path.expanduser(path)))
     wanted = [languages] if isinstance(languages, str) else list(languages or ())
     if mixture and wanted:
@@ -69,7 +72,8 @@ def _mixtures(published: DataSet, mixture: str | None, languages: list[str]) -> 
     if mixture not in snapshot.mixtures:
         problem = f"has no mixture {mixture!r}" if mixture else "holds only mixtures"
         raise PipelineError(
-            f"{published.root} {problem}. For `mixture=`, it has {', '.join(snapshot.mixtures) or 'none'}."
+            f"{published.root} {problem}. Name one with `mixture=`. The mixtures that it has are: "
+            f"{', '.join(snapshot.mixtures) or 'none'}."
         )
     return [member_name(mixture)]
 

@@ -13,6 +13,7 @@ from typing import Any
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.loader.dataset import TokenDataset
 from tokenize_pipeline.loader.epochs import EpochOrder
+from tokenize_pipeline.quantities import counted
 from tokenize_pipeline.store.keys import hash_value
 
 
@@ -48,10 +49,12 @@ class MixtureSampler:
         if weights is not None and temperature != 1:
             raise PipelineError("Give `weights` or `temperature`, not both.")
         if not (0 <= rank < world_size and 0 <= worker < num_workers):
-            raise PipelineError("`rank` and `worker` count from 0, and stay below `world_size` and `num_workers`.")
+            raise PipelineError("`rank` must be from 0 to `world_size` - 1, and `worker` from 0 to `num_workers` - 1.")
         sizes = {name: len(rows) for name, rows in dataset.languages.items() if rows}
         if not sizes or (num_samples is not None and num_samples < 1):
-            raise PipelineError("There is nothing to sample: the data set is empty, or `num_samples` is.")
+            raise PipelineError(
+                "There is nothing to sample, because the data set is empty or `num_samples` is below 1."
+            )
         starts = {name: rows.start for name, rows in dataset.languages.items()}
         self._weights = weights
         self._make_order = functools.partial(
@@ -90,7 +93,10 @@ class MixtureSampler:
         """A DataLoader with workers reads ahead. Then pass the items that this reader used since it began iterating."""
         served = self._pass.served if consumed is None else consumed
         if not 0 <= served <= self._pass.served:
-            raise PipelineError(f"`consumed` is {consumed}, but this pass has served {self._pass.served} items.")
+            raise PipelineError(
+                f"`consumed` is {consumed}, but this pass has served {self._pass.served} items. Pass the number of "
+                "items that this reader has used since it last began to iterate."
+            )
         order = self._order_of(self.epoch)
         return {
             "snapshot": self._snapshot,
@@ -120,7 +126,10 @@ class MixtureSampler:
         sizes = {name: size for name in self._order.sizes if (size := state.get("sizes", self._order.sizes).get(name))}
         order = self._make_order(sizes, weights=self._weights and {name: self._weights[name] for name in sizes})
         if state.get("order") != order.key:
-            raise PipelineError("This state was saved with another seed, mixture or `num_samples`. Use the same.")
+            raise PipelineError(
+                "This state was saved with another seed, mixture or `num_samples`. Give the sampler the same `seed`, "
+                "`weights`, `temperature` and `num_samples` as the one that saved it."
+            )
         epoch, position = state["epoch"], state["position"]
         self._begun = {epoch: order} if sizes != self._order.sizes else {}
         self._loaded_starts = {epoch: position}
@@ -133,9 +142,14 @@ class MixtureSampler:
         With gradient accumulation, `batch_size` is all that this reader takes for one update.
         """
         if step < 0 or batch_size < 1:
-            raise PipelineError("`step` counts from 0, and `batch_size` is at least 1.")
-        start = step * batch_size * self._readers
-        return list(itertools.islice(self._indices(self.epoch if epoch is None else epoch, start), batch_size))
+            raise PipelineError("`step` must be at least 0, and `batch_size` at least 1.")
+        epoch = self.epoch if epoch is None else epoch
+        if step >= (steps := -(-(self._order_of(epoch).total // self._readers) // batch_size)):
+            raise PipelineError(
+                f"Epoch {epoch} has no step {step:,}, because it has only {counted(steps, 'step')} of that size. "
+                "Count `step` from 0 at the start of its epoch, and name that epoch with `epoch=`."
+            )
+        return list(itertools.islice(self._indices(epoch, step * batch_size * self._readers), batch_size))
 
     def _order_of(self, epoch: int) -> EpochOrder:
         return self._begun.get(epoch, self._order)

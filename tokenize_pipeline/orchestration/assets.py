@@ -91,7 +91,9 @@ def _finish_backfill(
     rest = [step for step, key in catalog.keys.items() if key in backfill and name in upstream_of(catalog.steps, step)]
     if not any(catalog.steps[step].is_shared for step in rest) or languages <= errors.keys():
         return {}
-    context.log.info(f"The backfill stops at this failure, so this run builds {', '.join(rest)} for the others.")
+    context.log.info(
+        f"The backfill stops at this failure, so this run builds {', '.join(rest)} for the other languages."
+    )
     session.close()
     session.open(context, session.options.request(tuple(rest), sorted(languages)))
     found: Errors = {}

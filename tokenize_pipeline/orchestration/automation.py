@@ -53,7 +53,8 @@ def build_schedules(catalog: Catalog) -> list[dg.ScheduleDefinition]:
             + (
                 "`packing.append` is on, so it packs only new files."
                 if catalog.config.packing.append
-                else "Each is packed again as a whole; with `packing.append: true`, only its new files are."
+                else "Each of them is packed again as a whole. With `packing.append: true`, only its new files would "
+                "be packed."
             ),
         )
     except dg.DagsterInvalidDefinitionError as error:
@@ -75,7 +76,7 @@ def build_sensors(catalog: Catalog) -> list[dg.SensorDefinition]:
         evaluation_fn=lambda context: _refresh(catalog, present, context),
         minimum_interval_seconds=10,
         default_status=dg.DefaultSensorStatus.RUNNING,
-        description="Keeps each asset's check up_to_date true. It starts no run.",
+        description="Updates each asset's check up_to_date, which says what is out of date. It starts no run.",
     )
     return [builder, watcher]
 
@@ -107,7 +108,9 @@ def _tick(
         if tries > 1:  # The first retry is at once, as after an interruption.
             pause = min(_FIRST_PAUSE_SECONDS * 2 ** (tries - 2), _LONGEST_PAUSE_SECONDS)
             if (left := (runs[0].end_time or 0) + pause - time.time()) > 0:
-                return dg.SkipReason(f"{tries} runs did not finish this work. The next is in {left:.0f} seconds.")
+                return dg.SkipReason(
+                    f"The last {tries} runs did not finish this work. The next one starts in {left:.0f} seconds."
+                )
         request = write_manifest(place, _LastRequest(uuid.uuid4().hex, time.time(), work.signature, tries + 1))
     return dg.RunRequest(run_config=Options(work.languages).run_config(catalog.resource), tags={_TICK_TAG: request.id})
 
@@ -115,7 +118,7 @@ def _tick(
 def _refresh(catalog: Catalog, present: Callable[[], Config], context: dg.SensorEvaluationContext) -> dg.SkipReason:
     started, (due, took_before) = time.time(), json.loads(context.cursor or "[0, 0]")
     if started < due:
-        return dg.SkipReason(f"The sources are slow to list, so the next look is in {due - started:.0f} seconds.")
+        return dg.SkipReason(f"The sources are slow to list, so the next check is in {due - started:.0f} seconds.")
     if is_busy(catalog, Project(catalog.config), context.instance):
         return dg.SkipReason(_BUSY)
     summary = attempt(lambda: refresh(catalog, present(), context.instance))

@@ -21,7 +21,7 @@ _MOST_NAMED = 30
 
 
 def check_specs(catalog: Catalog, step: str) -> list[dg.AssetCheckSpec]:
-    described = {UP_TO_DATE: "A run would build nothing here. If it would, the result says why."}
+    described = {UP_TO_DATE: "A run would build nothing for this asset. Otherwise, the result says why it would."}
     described |= {check.__name__: check.__doc__ or "" for check in catalog.steps[step].checks}
     if step == PACKED_SHARDS:
         described[_ONE_VOCABULARY] = "The published languages that share a tokenizer have the same one."

@@ -40,7 +40,9 @@ _UNDER_WAY = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.Dags
 def dagster_home(project: Project) -> Path:
     if named := os.environ.get("DAGSTER_HOME"):
         if not os.path.isdir(os.path.expanduser(named)):
-            raise PipelineError(f"DAGSTER_HOME is {named}, which is no folder. Make it, or unset the variable.")
+            raise PipelineError(
+                f"DAGSTER_HOME is {named}, which is not a folder. Make that folder, or unset the variable."
+            )
         return Path(named).expanduser().resolve()
     home = project.dagster_home
     if not home.exists():
@@ -79,7 +81,7 @@ def open_instance(project: Project, overrides: dict[str, Any]) -> dg.DagsterInst
 def broken_home(project: Project, error: Exception | str) -> PipelineError:
     reason = " ".join(scrub(str(getattr(error, "orig", error)), "", {}).split())[:300]
     if os.environ.get("DAGSTER_HOME"):
-        remedy = "Mend that instance, or unset DAGSTER_HOME"
+        remedy = "Repair that instance, or unset DAGSTER_HOME"
     else:
         remedy = "Check the room on the disk, or delete that folder, which holds only the history of runs"
     return PipelineError(f"Dagster cannot use its home {dagster_home(project)} ({reason}). {remedy}.")

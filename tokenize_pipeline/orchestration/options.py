@@ -7,18 +7,16 @@ from typing import Any
 import dagster as dg
 
 from tokenize_pipeline.config import Config, load_config, reload_config
+from tokenize_pipeline.config.file import may_hold_secret
 from tokenize_pipeline.errors import PipelineError, attempt
 from tokenize_pipeline.names import TRAINED_TOKENIZER
 from tokenize_pipeline.steps.request import Request, VocabularyChoice
-from tokenize_pipeline.store.credentials import scrub
 
 _WITHHELD = "(not stored)"
 _NO_FILE = "(no file)"
-# These settings are passed on to other programs, so no name tells which of them are secret.
-_MAY_HOLD_SECRETS = ("storage_options", "compute")
 
 _FIELDS = {
-    "languages": ([str], "If no partition is chosen, build only these. None means all."),
+    "languages": ([str], "The languages to build if no partition is chosen. By default, all are built."),
     "force": (
         dg.ScalarUnion(bool, [str]),
         "Build the selected assets, or those in a list, even if they are cached. It never retrains the tokenizer.",
@@ -26,7 +24,10 @@ _FIELDS = {
     "keep_tokenizer": (bool, "Refuse any change of the vocabulary, even for changed settings."),
     "allow_shrink": (bool, "Publish although a language has vanished, or has lost more than `output.max_shrink`."),
     "overrides": ([str], "Settings to change for this run, each written as for `--set`."),
-    "config_file": (str, "The config that a run from the command line used. No other one re-executes it."),
+    "config_file": (
+        str,
+        "The config that a run from the command line used. The run can be re-executed only with that config.",
+    ),
 }
 SCHEMA = {name: dg.Field(kind, is_required=False, description=text) for name, (kind, text) in _FIELDS.items()}
 
@@ -61,7 +62,10 @@ class Options:
         file = config.origin.file
         if self.config_file not in ("", str(file)) or (self.overrides and not file):
             used = "no config file" if self.config_file in ("", _NO_FILE) else self.config_file
-            raise PipelineError(f"This run used {used}, and Dagster has loaded another config. Start it as before.")
+            raise PipelineError(
+                f"This run used {used}, and Dagster has loaded another config, so it cannot be re-executed here. "
+                "Start it again from the command line or from Python."
+            )
         if withheld := [override.partition("=")[0] for override in self.overrides if override.endswith(_WITHHELD)]:
             raise PipelineError(
                 f"This run had `--set {withheld[0]}`, which may hold a secret and was not stored. Start it from the "
@@ -81,6 +85,4 @@ class Options:
 
 
 def _without_secret(override: str, config: Config) -> str:
-    name = override.partition("=")[0].strip()
-    is_open = name == "compute.workers" or not name.startswith(_MAY_HOLD_SECRETS)
-    return override if is_open and scrub(override, "", config.storage_options) == override else f"{name}={_WITHHELD}"
+    return f"{override.partition('=')[0].strip()}={_WITHHELD}" if may_hold_secret(override, config) else override

@@ -59,7 +59,7 @@ def serve(config: Config, port: int, say: Callable[[str], None]) -> None:
         # The group's page has no sidebar, which leaves the assets the room to show their checks.
         say(f"Dagster is at {url}/locations/{LOCATION}/asset-groups/{loaded.resource}/lineage")
         say('To build, click "Materialize all", choose "All" or some languages, and launch.')
-        say(f"Ctrl-C stops it, and the schedule with it. Its log is {log}")
+        say(f"Ctrl-C stops Dagster, and the schedule with it. Its log is {log}")
         for now in _watch(config):
             _check_running(servers, log)
             fail_dead_runs(project, instance)

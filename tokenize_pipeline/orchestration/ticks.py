@@ -35,7 +35,14 @@ def find_work(config: Config) -> Work:
         settled = [name for name in run.languages if name not in busy]
         plans = plan_quickly(graph, settled)
         bad = [name for name in settled if (failure := failures.standing(name, plans)) and failure.is_bad_data]
-        reasons += [f"Failed on its data, and unchanged since: {first_few(bad)}."] if bad else []
+        reasons += (
+            [
+                "These languages failed on their data, and wait until their files or the settings change: "
+                f"{first_few(bad)}."
+            ]
+            if bad
+            else []
+        )
         free = [name for name in settled if name not in bad]
         stale = [name for name in free if is_stale(plans, name)]
         waiting, last = run.published.waiting, run.request.steps[-1]

@@ -27,4 +27,4 @@ def update_blend(published: DataSet, settings: Output, note: Callable[[str], Non
         return
     place.remove()
     if settings.has_blend and settings.per_language:
-        note(f"There is no {megatron.BLEND} {problem}.")
+        note(f"{megatron.BLEND} is not written {problem}.")

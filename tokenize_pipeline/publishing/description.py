@@ -4,15 +4,7 @@ import dataclasses
 from collections.abc import Collection, Mapping
 
 from tokenize_pipeline.config.models import Blend
-from tokenize_pipeline.formats.published import (
-    Language,
-    PackingFacts,
-    PublishedData,
-    ShardFile,
-    Split,
-    Token,
-    TokenizerTraits,
-)
+from tokenize_pipeline.formats.published import Language, PackingFacts, PublishedData, Split, Token, TokenizerTraits
 from tokenize_pipeline.names import PACKED_SHARDS, TRAIN
 from tokenize_pipeline.packing.mixing import language_shares
 from tokenize_pipeline.publishing.manifest import VersionManifest
@@ -71,16 +63,7 @@ def describe_versions(
 
 def _language(manifest: VersionManifest, weight: float) -> Language:
     splits = {
-        name: Split(
-            split.documents,
-            split.tokens,
-            split.rows,
-            split.padding,
-            {
-                format: tuple(ShardFile(shard.file, shard.rows, shard.tokens) for shard in shards)
-                for format, shards in split.formats.items()
-            },
-        )
+        name: Split(split.documents, split.tokens, split.rows, split.padding, split.formats)
         for name, split in manifest.splits.items()
     }
     name, tokenizer = manifest.language, f".tokenizers/{manifest.keys.trained_tokenizer}"

@@ -5,6 +5,7 @@ import itertools
 from dataclasses import dataclass, field
 from typing import Any
 
+from tokenize_pipeline.formats.published import ShardFacts
 from tokenize_pipeline.names import PACKED_SHARDS, RAW_CORPUS
 from tokenize_pipeline.store.counts import ChatCounts, RowCounts, VersionCounts, totals
 from tokenize_pipeline.store.sink import FileFacts
@@ -30,13 +31,6 @@ class Frame:
     before: list[int]
     after: list[int]
     end_of_text: str | None = None  # Written in place of an EOS that ends a chat turn.
-
-
-@dataclass(frozen=True)
-class ShardFacts:
-    file: str
-    rows: int
-    tokens: int
 
 
 @dataclass(frozen=True)

@@ -129,8 +129,8 @@ class DataSet:
             found = next((snapshot for snapshot in self.history() if snapshot.id == snapshot_id), None)
             if found is None:
                 raise PipelineError(
-                    f"{root} has no snapshot {snapshot_id}. `tokenize-pipeline history` lists those that it has; "
-                    "`gc --old-versions` and `output.keep_versions` delete old ones."
+                    f"{root} has no snapshot {snapshot_id}. It may have been deleted by `gc --old-versions` or "
+                    "`output.keep_versions`. `tokenize-pipeline history` lists the snapshots that are left."
                 )
             self.snapshot = found
 

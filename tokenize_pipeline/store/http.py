@@ -73,7 +73,7 @@ class Resource:
     def pause(self, tries: int, why: str, seconds: int | None = None) -> None:
         if tries > len(_PAUSES) or (seconds or 0) > _LONGEST_PAUSE:
             asked = f", and asks for a wait of {seconds:,} s" if seconds else f", {tries} times"
-            raise PipelineError(f"{self.shown}: {why}{asked}. Run again later; finished work is kept.")
+            raise PipelineError(f"{self.shown}: {why}{asked}. Run again later. The work that was finished is kept.")
         seconds = seconds or _PAUSES[tries - 1]
         _log.warning("%s: %s. Waiting %d s to try again.", self.shown, why, seconds)
         time.sleep(seconds)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from tokenize_pipeline.store.http import Resource
 
 _URL = re.compile(r"hf://datasets/([^/@]+/[^/@]+)(?:@(refs/(?:convert|pr)/\w+|[^/]+))?(?:/(.*))?", re.DOTALL)
-_ADVICE = "Check its name and revision; a private or gated data set needs `hf auth login`."
+_ADVICE = "Check its name and revision. For a private or gated data set, run `hf auth login` first."
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,8 @@ class Lease:
         """Call this before a write that must not race: a driver that was paused may have lost its lease."""
         if _names(self.folder)[-1:] != [self.name]:
             raise PipelineError(
-                f"Another run took over {self.folder.parent} while this one was paused. Nothing was published; "
-                "run again."
+                f"Another run took over {self.folder.parent} while this one was paused, so this one published "
+                "nothing. Run again."
             )
 
 

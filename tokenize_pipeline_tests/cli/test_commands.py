@@ -5,7 +5,9 @@ import subprocess
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
+from tokenize_pipeline.cli.main import app
 from tokenize_pipeline_tests.lab import COMMAND, Lab, prose
 
 
@@ -116,3 +118,13 @@ list(decode_rows(DataSet(Location(os.path.abspath("out"))), "en", "train", 0, 1)
 print(len(os.listdir("/proc/self/task")) - len(before))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=lab.root, text=True) == "0\n"
+
+
+def test_verify_prints_no_secret_and_names_the_step_that_repairs_a_mixture(lab):
+    lab.write("raw/en/a.jsonl", prose(5))
+    lab.set(mixtures={"mix": {"components": [{"source": "0"}]}}).build()
+    (lab.current("mixtures/mix") / "sources.json").unlink()
+    overrides = ["--set", "storage_options.s3.secret=hunter2", "--set", "packing.seed=0"]
+    printed = CliRunner().invoke(app, ["verify", str(lab.file), *overrides]).output
+    assert "--force mixed_shards --set packing.seed=0\n" in printed and "hunter2" not in printed
+    assert "`--force mixed_shards`" in CliRunner().invoke(app, ["verify", str(lab.root / "out")]).output

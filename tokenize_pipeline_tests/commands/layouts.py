@@ -168,7 +168,7 @@ TRAIN = {"default/train": EN}
 TWO_SPLITS = {"default/train": EN, "default/validation": HELD}
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{HASH}\nsize 73400320\n".encode()
 SPARK = {"_SUCCESS": b"", ".part-00000.json.crc": b"\0", "_temporary/0/part-00001.json": jsonl(TEST)}
-MANY_LANGUAGES = ["ace", "bjn", "cs", "da", "de", "en", "fi", "it", "ml", "nl", "no", "pl", "pt", "sv", "zza"]
+MANY_LANGUAGES = ["aaz", "bjn", "cs", "da", "de", "en", "fi", "it", "ml", "nl", "no", "pl", "pt", "sv", "zza"]
 KINDS = {
     "attributes beside documents": (
         {
@@ -307,6 +307,10 @@ KINDS = {
     "rare languages among many": (
         {f"{name}/{name}_clean_0.jsonl": jsonl([f"Some text in {name}."]) for name in MANY_LANGUAGES},
         {f"{name}/train": [f"Some text in {name}."] for name in MANY_LANGUAGES},
+    ),
+    "rare languages among few": (
+        {f"{name}/a.jsonl": jsonl([f"Some text in {name}."]) for name in ("ace", "bjn", "en")},
+        {f"{name}/train": [f"Some text in {name}."] for name in ("ace", "bjn", "en")},
     ),
     "notes beside records": (
         {"a.jsonl": jsonl(EN), "list.txt": "a.jsonl\n"}

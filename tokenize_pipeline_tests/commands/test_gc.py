@@ -113,3 +113,17 @@ def test_what_stays_for_another_config_is_named(lab):
     lab.build()
     [left] = lab.gc(old_versions=True).left
     assert str(part) in left and str(lab.root / "trial") in left
+
+
+def test_shards_that_the_current_version_shares_do_not_count_as_freed(lab):
+    def on_disk():
+        files = (file for file in (lab.root / "out/en").rglob("*") if file.is_file() and file.name != "manifest.json")
+        return sum({file.stat().st_ino: file.stat().st_size for file in files}.values())
+
+    lab.write("raw/en/a.jsonl", prose(500, 1))
+    lab.set(packing={"append": True}).build()
+    old = lab.published.manifest("en").bytes
+    lab.write("raw/en/b.jsonl", prose(5, 2))
+    lab.build()
+    before = on_disk()
+    assert lab.gc(old_versions=True).version_bytes == before - on_disk() < old / 10

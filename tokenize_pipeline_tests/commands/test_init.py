@@ -204,3 +204,10 @@ def test_the_folder_of_the_config_itself(tmp_path):
     Lab(tmp_path).write("a.jsonl", having(EN, "body"))
     init(tmp_path, {"a.jsonl": jsonl(HELD), "b/a.jsonl": jsonl(having(HELD, "body"))}, ".")
     assert documents_of(load_config(tmp_path)) == {"default/train": sorted(EN + HELD * 2)}
+
+
+@pytest.mark.parametrize(("folders", "named"), [(["ace"], "ace"), (["aaz", "en"], "aaz"), (["raw", "web"], None)])
+def test_a_name_that_may_be_a_language_does_not_become_default_in_silence(tmp_path, folders, named):
+    _, proposal = init(tmp_path, {f"{name}/a.jsonl": [f"Some text in {name}."] for name in folders})
+    expected = [f"The files under {named} get the language `default`"] * bool(named)
+    assert [warning.partition(",")[0] for warning in proposal.warnings] == expected

@@ -33,7 +33,14 @@ def load(tmp_path, text, *overrides):
         (BASE + "output: {shard_size: big}", "bytes with a unit"),
         (BASE + "packing: {}\npacking: {}", "line 4: `packing` is set twice"),
         ("sources:\n  - path: {language}/a\n", "line 2: .* put quotes around"),
-        ("packing: {}", "sources: Field required"),
+        ("packing: {}", "sources: This setting is required"),
+        (BASE + "    text_field:\xa0body\ncache: c", "line 3: .* no-break space"),
+        (BASE + "cache:\xa0c", "line 3: .* no-break space"),
+        (BASE + "cache\xa0: c", "line 3: .* no-break space"),
+        (BASE + "packing:\n\xa0\xa0seed: 1", "line 4: .* no-break space"),
+        (BASE + "packing:\xa0\n  seed: 1", "line 3: .* no-break space"),
+        (BASE + "    exclude: [a,\xa0b]", "line 3: .* no-break space"),
+        (BASE + "cache: c\u3000# here", "line 3: .* ideographic space"),
         ("", "holds no settings"),
         (BASE.encode("utf-16"), "not UTF-8"),
     ],
@@ -48,6 +55,11 @@ def test_yaml_s_traps_are_disarmed(tmp_path):
     config = load(tmp_path, text.replace("\n", "\r\n"))
     assert config.languages == ("007", "no", "on")
     assert (config.packing.shuffle, config.output.path, config.splits) == (False, "out", {"test": 0.01})
+
+
+def test_a_no_break_space_stays_inside_a_value_or_in_quotes(tmp_path):
+    config = load(tmp_path, BASE + 'cache: a\xa0b  # note:\xa0x\npacking: {suffix: ":\xa0"}')
+    assert (config.cache, config.packing.suffix) == ("a\xa0b", ":\xa0")
 
 
 def test_overrides(tmp_path):

@@ -173,7 +173,7 @@ def test_a_name_is_only_a_label(lab):
     lab.build()
     assert lab.config.source_names == ["0"]
     assert lab.set(sources=[{"name": "web", "path": "raw/{language}"}]).build().work["languages_packed"] == 0
-    with pytest.raises(PipelineError, match="two sources have the name '1'"):
+    with pytest.raises(PipelineError, match="two sources with the name '1'"):
         lab.set(sources=[{"name": 1, "path": "raw"}, {"path": "raw"}]).build()
 
 

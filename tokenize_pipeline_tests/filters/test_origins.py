@@ -71,7 +71,9 @@ def test_show_prints_the_documents_that_a_condition_finds(lab):
     shown = CliRunner().invoke(app, ["show", str(lab.root / "out"), "--where", "url = 'u/3'"]).output
     assert "1 document found" in shown and "source web, language en, file a.jsonl, record 3, url u/3" in shown
     assert TEXTS["web"][2] in shown and TEXTS["web"][3] not in shown
-    with pytest.raises(NotKept, match=r"no kept field 'score'\. It has source, language, file, record, length, url"):
+    with pytest.raises(
+        NotKept, match=r"no kept field 'score'\. Its fields are source, language, file, record, length, url"
+    ):
         find_documents(lab.published, "en", "train", "score > 1", 1)
 
 

@@ -237,3 +237,12 @@ def test_damaged_fields_and_masks_are_built_again(web, kind):
     file.write_bytes(b"\1" + file.read_bytes()[1:])
     web.build(force=["packed_shards"])
     assert web.published_bytes() == before
+
+
+def test_the_cell_that_makes_text_of_a_column_of_numbers_is_named(lab):
+    lab.write("raw/en/a.csv", "score,text\n3.5,one\nN/A,two\n")
+    lab.set(sources=[{"path": "raw/{language}", "where": "score >= 3"}])
+    with pytest.raises(RunFailed, match=r"a\.csv.* score is string \(it holds 'N/A'\).*TRY_CAST"):
+        lab.build()
+    lab.set(sources=[{"path": "raw/{language}", "where": "TRY_CAST(score AS DOUBLE) >= 3"}]).build()
+    assert lab.texts() == ["one"]

@@ -17,7 +17,7 @@ from tokenize_pipeline import TokenDataset
 from tokenize_pipeline.cli.summaries import print_instructions
 from tokenize_pipeline.formats import FORMAT_NAMES, get_formats, megatron
 from tokenize_pipeline.formats.lines import all_instructions
-from tokenize_pipeline.formats.published import ShardFile, Token
+from tokenize_pipeline.formats.published import ShardFacts, Token
 from tokenize_pipeline.publishing.description import describe_data_set
 from tokenize_pipeline_tests.formats.printed import GPT2, ODD_FOLDER, blocks, refusals, shell, two_languages
 from tokenize_pipeline_tests.lab import Lab
@@ -63,7 +63,7 @@ def of(trainer, data):
 
 def with_shards_of(tokens, data):
     def resized(split):
-        shards = {name: (ShardFile(shard.name, 1, tokens),) for name, [shard] in split.shards.items()}
+        shards = {name: (ShardFacts(shard.file, 1, tokens),) for name, [shard] in split.shards.items()}
         return dataclasses.replace(split, shards=shards)
 
     languages = [

@@ -196,3 +196,10 @@ def test_a_state_from_other_data_or_another_order_is_refused(built):
     built.set(packing={"seed": 1}).build()
     with pytest.raises(PipelineError, match="other data"):
         MixtureSampler(TokenDataset(built.out)).load_state_dict(state)
+
+
+def test_a_step_past_the_end_of_the_epoch_is_refused(built):
+    sampler = MixtureSampler(TokenDataset(built.out), num_samples=21, rank=1, world_size=2)
+    assert sampler.step_indices(2, 4) == list(sampler)[8:]
+    with pytest.raises(PipelineError, match="Epoch 0 has no step 3, because it has only 3 steps"):
+        sampler.step_indices(3, 4)

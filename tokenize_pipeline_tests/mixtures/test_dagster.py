@@ -43,7 +43,7 @@ def test_a_budget_that_fails_leaves_the_languages_published_and_is_not_tried_aga
     ticks = Ticks(mix(sourced, "web", tokens="1M"), instance)
     assert ticks.schedule() == ["de", "en"]
     assert sourced.current("en").exists() and "cannot reach" in str(ticks.look()["mixed_shards"])
-    assert "unchanged since" in ticks.schedule()
+    assert "failed on their data" in ticks.schedule()
     mix(sourced, "web", tokens="1k")
     ticks.schedule()
     assert sourced.current(MIX).exists() and ticks.look() == {}

@@ -158,3 +158,9 @@ def test_the_report_charts_its_make_up(sourced):
     page, taken = (sourced.root / "report.html").read_text(), tokens(sourced, "source")
     chart = page.partition('aria-label="Share"')[2].partition("Epochs")[0]
     assert re.findall(r"</i>(.*?)<", chart) == [f"{taken[name] / taken.total():.1%}" for name in ("web", "code")]
+
+
+def test_status_says_before_the_first_run_that_a_budget_seems_too_large(sourced):
+    [note] = status(mix(sourced, "web", tokens="20B").config)["notes"]
+    assert note.startswith("`mixtures.mix.tokens` is 20,000,000,000, but its sources seem to give only about ")
+    assert status(mix(sourced, "web", tokens=1001).config)["notes"] == []

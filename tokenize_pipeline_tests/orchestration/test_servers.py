@@ -152,7 +152,9 @@ class TestOneServer:
         query = "mutation($it: SensorSelector!) { sensorDryRun(selectorData: $it, cursor: null) "
         query += "{ ... on DryRunInstigationTick { evaluationResult { skipReason } } } }"
         tick = server.ask(query, it={"sensorName": "files_changed", **REPOSITORY})["evaluationResult"]
-        assert tick == {"skipReason": "Failed on its data, and unchanged since: en."}
+        assert tick == {
+            "skipReason": "These languages failed on their data, and wait until their files or the settings change: en."
+        }
         assert lab.manifest("de")["tokenizer"] == lab.vocabulary
         bad.unlink()
         poll(lambda: server.reasons() == {})

@@ -29,7 +29,7 @@ from tokenize_pipeline_tests.orchestration.driving import (
     unsynced,
 )
 
-HELD = "Failed on its data, and unchanged since: {}."
+HELD = "These languages failed on their data, and wait until their files or the settings change: {}."
 
 
 @pytest.fixture
@@ -132,7 +132,7 @@ def test_any_other_failure_is_tried_again_after_a_growing_pause(lab, instance, m
     with monkeypatch.context() as broken:
         broken.setattr(encoding.Encoder, "encode", fail)
         assert ticks.sensor() == ticks.sensor() == LANGUAGES
-    assert ticks.sensor().startswith("2 runs did not finish this work.")
+    assert ticks.sensor().startswith("The last 2 runs did not finish this work.")
     monkeypatch.setattr(automation, "_FIRST_PAUSE_SECONDS", 0)
     assert ticks.sensor() == LANGUAGES
     assert (ticks.sensor(), red(instance)) == ("Nothing changed.", set())

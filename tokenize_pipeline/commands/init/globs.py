@@ -23,7 +23,8 @@ def cover(names: Iterable[str], spared: list[str], start: str, widely: bool = Fa
             refused.add(glob)
         else:
             raise PipelineError(
-                f"No glob tells {name} from the files beside it. Rename it, or write the config yourself."
+                f"`init` found no glob that tells {name} from the files beside it. Rename it, or write the config "
+                "yourself."
             )
         chosen.append(glob)
         left = [name for name in left if not matches(name.rstrip("/"))]

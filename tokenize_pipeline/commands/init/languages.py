@@ -25,10 +25,17 @@ tg th ti tk tl tn to tr ts tt tw ty ug uk ur uz ve vi vo wa wo xh yi yo za zh zu
 _ISO_639_3 = """afr amh ara arb ben bul cat ceb ces cmn cym dan deu ell eng est eus fas fil fin fra gle glg guj hau haw
 heb hin hmn hrv hun hye ibo ind isl ita jpn kan kat kaz khm kor lav lit mal mar mkd msa mya nep nld nob nor pan pol por
 ron rus sin slk slv som spa sqi srp swa swe swh tam tel tgl tha tur ukr urd uzb vie xho yor yue zho zul"""
+# Rarer ones that multilingual corpora have, less those that are mostly something else, such as `lua`, `min` and `war`.
+_RARER = """ace acm acq aeb ajp aka als apc ars ary arz ast awa ayr azb azj bak bam bcl bel bem bho bjn bod bos bpy bre
+bxr cdo che chr chv cjk ckb cos crh csb dik diq div dsb dyu dzo epo ewe fao fij fon frr fry fuv gaz gla gom grn gsw hak
+hat hif hne hsb ilo jav jbo kab kac kam kas kbd kbp kea khk kik kin kir kmb kmr knc kon krc ksh kur lao lez lij lim lin
+lmo ltg ltz lug luo lus lvs mai mhr mlg mlt mni mon mos mri mrj mwl myv mzn nah nds nno npi nso nus nya oci ori ory oss
+pag pap pbt pcm pes plt pms pnb prs pus que quy rue sag sah san scn sco shn smo sna snd sot srd ssw szl taq tat tgk tir
+tpi tsn tso tuk tum twi tyv tzm udm uig umb uzn vec vep vls wln wol wuu xal xmf ydd yid zsm zza"""
 _IN_ENGLISH = """arabic bengali chinese czech danish dutch english finnish french german greek hebrew hindi hungarian
 indonesian italian japanese korean norwegian persian polish portuguese romanian russian spanish swahili swedish tamil
 thai turkish ukrainian urdu vietnamese"""
-_CODES = "|".join(f"{_ISO_639_1} {_ISO_639_3}".split())
+_CODES = "|".join(f"{_ISO_639_1} {_ISO_639_3} {_RARER}".split())
 _WORDS = f"(?i:{'|'.join(_IN_ENGLISH.split())})"
 _VARIANT = r"[-_](?:[A-Z]{2}|Latn|Cyrl|Arab|Deva|Han[sti]|br|cn|tw|hk|us|gb)"
 _WITH_SCRIPT = r"[a-z]{3}_[A-Z][a-z]{3}"
@@ -66,6 +73,18 @@ def languages_in_names(names: list[str]) -> dict[str, NamedLanguage]:
             if language := (named if is_folder else named_files).get(step):
                 found[name] = language
     return found
+
+
+def possible_languages(names: list[str], known_depths: set[int]) -> list[str]:
+    """In paths that were given no language: a code, or a name in that shape where other paths have their language."""
+    return sorted(
+        {
+            step
+            for name in names
+            for depth, step in enumerate([*name.split("/")[:-1], name.rpartition("/")[2].partition(".")[0]])
+            if (_ANY_CODE if depth in known_depths else _LANGUAGE).fullmatch(step) and not split_named_in(step)
+        }
+    )
 
 
 def _among(siblings: set[str], depth: int, are_folders: bool) -> dict[str, NamedLanguage]:

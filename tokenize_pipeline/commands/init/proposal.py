@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tokenize_pipeline.commands.init.grouping import Draft, Folder, draft_sources
-from tokenize_pipeline.commands.init.languages import languages_in_field
+from tokenize_pipeline.commands.init.languages import languages_in_field, possible_languages
 from tokenize_pipeline.commands.init.survey import survey
 from tokenize_pipeline.commands.init.weighing import CannotTell
 from tokenize_pipeline.config import Config, parse_config
@@ -14,13 +14,13 @@ from tokenize_pipeline.corpus.files import SourceFile
 from tokenize_pipeline.corpus.matching import Match, reach_of
 from tokenize_pipeline.corpus.patterns import split_path
 from tokenize_pipeline.errors import PipelineError
-from tokenize_pipeline.names import TRAIN
+from tokenize_pipeline.names import DEFAULT_LANGUAGE, TRAIN
 from tokenize_pipeline.quantities import first_few
 from tokenize_pipeline.store.credentials import redact
 from tokenize_pipeline.store.location import as_text
 
 _BY_HAND = """
-Nothing is guessed. Name the field with `init --text-field NAME`, give a narrower path, or write pipeline.yaml:
+`init` does not guess. Name the field with `init --text-field NAME`, give a narrower path, or write pipeline.yaml:
   sources:
     - path: {path}
       text_field: NAME       # or messages_field; also records_field, format, encoding, separator, exclude"""
@@ -53,10 +53,10 @@ def propose(plain: Config, text_field: str | None = None) -> Proposal:
     shown, reach = redact(path), reach_of(plain, plain.sources[0])
     if dangling := [match.location for match in reach.matches if match.entry.dangles]:
         raise PipelineError(
-            f"{dangling[0]} is a link to something that is not there. Mount or restore that, or remove it."
+            f"{dangling[0]} is a link to something that is not there. Mount or restore its target, or remove the link."
         )
     if not reach.matches and not reach.left_out:
-        raise PipelineError(f"{shown} matches no file. Paths start at {plain.origin.root}.")
+        raise PipelineError(f"{shown} matches no file. Relative paths start at {plain.origin.root}.")
     try:
         found = survey(reach.matches, text_field)
         left_out = reach.left_out | found.left_out
@@ -75,8 +75,12 @@ def propose(plain: Config, text_field: str | None = None) -> Proposal:
         raise PipelineError(min(proposal.listing.errors.values()))
     _check_files(proposal, matches, shown)
     _use_language_fields(plain, proposal)
+    _warn_of_possible_languages(proposal)
     if all(file.split not in (None, TRAIN) for files in proposal.listing.files.values() for file in files):
-        proposal.warnings.append("All is named as held-out data. If it is training text, set `split: train`.")
+        proposal.warnings.append(
+            "Every file is named as held-out data, so there is nothing to train on. If it is training text, set "
+            "`split: train` in its source."
+        )
     return proposal
 
 
@@ -102,7 +106,10 @@ def _check_files(proposal: Proposal, matches: dict[str, Match], shown: str) -> N
         read = {(file.location.url, file.split or TRAIN) for file in proposal.files_of(number)}
         if wrong := sorted(meant ^ read):
             names = first_few(list(dict.fromkeys(redact(as_text(url)) for url, _ in wrong)))
-            raise PipelineError(f"No path says rightly where these belong: {names}.{_BY_HAND.format(path=shown)}")
+            raise PipelineError(
+                "`init` found no `path` that gives these files their language and split: "
+                f"{names}.{_BY_HAND.format(path=shown)}"
+            )
 
 
 def _use_language_fields(plain: Config, proposal: Proposal) -> None:
@@ -120,9 +127,19 @@ def _use_language_fields(plain: Config, proposal: Proposal) -> None:
         draft.settings["language_field"] = name
         if not is_complete:
             proposal.warnings.append(
-                f"`languages` has the values of {name!r} in a sample of {draft.name}. "
-                "A run stops at any other, and names it."
+                f"`languages` lists the values of {name!r} in a sample of the source {draft.name}. If a run meets "
+                "another value, it stops and names it, so that you can add it."
             )
     if any("language_field" in draft.settings for draft in proposal.drafts):
         proposal.languages = sorted({language for draft in proposal.drafts for language in draft.languages})
         proposal.listing = discover(_config(plain, proposal))
+
+
+def _warn_of_possible_languages(proposal: Proposal) -> None:
+    depths = {member.named.depth for draft in proposal.drafts for member in draft.members if member.named}
+    unnamed = [one.name for draft in proposal.drafts if draft.languages == [DEFAULT_LANGUAGE] for one in draft.members]
+    if names := possible_languages(unnamed, depths):
+        proposal.warnings.append(
+            f"The files under {first_few(names)} get the language `{DEFAULT_LANGUAGE}`, because the name alone does "
+            "not prove a language. If it is one, set `language` in their source, or put {language} in its `path`."
+        )

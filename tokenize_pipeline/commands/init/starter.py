@@ -66,7 +66,10 @@ _SHOWN_CHARACTERS = 100
 def starter_config(path: str, root: Path, tokenizer: str | None, text_field: str | None = None) -> tuple[str, Proposal]:
     """The file's text, and what it will read."""
     if redact(path) != path:
-        raise PipelineError("The URL holds a credential, which would be written into the file. Use the environment.")
+        raise PipelineError(
+            "The URL holds a credential, which would be written into the config. Remove it from the URL, and give it "
+            "through the environment or `storage_options`."
+        )
     if "://" not in path:
         absolute = Path(path).expanduser().absolute()
         path = os.path.relpath(absolute, root) if absolute.is_relative_to(root.parent) else str(absolute)

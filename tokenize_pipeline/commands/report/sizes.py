@@ -15,7 +15,8 @@ def check_sizes(run: Run, sizes: Sequence[int]) -> None:
     settings = run.config.tokenizer
     if not settings.needs_sample:
         raise PipelineError(
-            "`--vocab-sizes` needs a tokenizer that is learned. Add `tokenizer.extend`, or remove `tokenizer.load`."
+            "`--vocab-sizes` needs a tokenizer that is learned from the corpus, but this one is only loaded. Add "
+            "`tokenizer.extend`, or remove `tokenizer.load`."
         )
     if settings.training.model == "unigram":
         raise PipelineError(

@@ -52,10 +52,8 @@ def contamination_masks(run: Run, search: Search, parts: Sequence[PlannedPart]) 
     """For each part, the path of a mask that is 1 where the text has a match. None if no text is to be dropped."""
     if search.against.settings.action != "drop" or not ensure_matches(run, search).digest:
         return None
-    paths, matches = (
-        {one.key: cached_path("masks", search.mask_key(one.key)) for one in parts},
-        words_file(run, search.key),
-    )
+    paths = {one.key: cached_path("masks", search.mask_key(one.key)) for one in parts}
+    matches = words_file(run, search.key)
     make_masks(run, parts, _mask, lambda one: (run.project.part(one.key), matches, run.project.cache / paths[one.key]))
     return [paths[one.key] for one in parts]
 
@@ -74,18 +72,18 @@ def matched_texts(place: Location) -> np.ndarray:
 
 
 def _ensure_runs(run: Run, against: Against) -> Location:
-    sizes = [0]
+    total = 0
 
     def add(_: Part, size: int) -> None:
-        sizes[0] += size
-        contamination.check_size(sizes[0])
+        nonlocal total
+        contamination.check_size(total := total + size)
 
     _for_parts(run, functools.partial(_passages, against.splits, against.drawn_splits), against.parts, add)
     place, words = words_file(run, against.runs_key), against.settings.words
     if not is_whole(place):
         passages = [words_file(run, key) for key in dict(against.parts)]
         task = functools.partial(contamination.write_runs, words=words, target=place)
-        if short := run.workers.all(task, [passages], sizes[0])[0]:
+        if short := run.workers.all(task, [passages], total)[0]:
             run.journal.note(
                 f"`decontaminate` cannot search for {counted(short, 'held-out document')} of fewer than {words} words. "
                 "Exact copies are still left out. To find more, lower `decontaminate.words`."

@@ -129,5 +129,6 @@ def _note_absent(run: Run, parts: list[Part], cached: list[CachedFields]) -> Non
             files.setdefault((source, name), []).append(file)
     for (source, name), found in files.items():
         run.journal.note(
-            f"sources[{source}]: no record in {first_few(found)} has the field {name!r}, so it is null there."
+            f"sources[{source}]: no record in {first_few(found)} has the field {name!r}, so it is null there. A "
+            "`where` that needs the field drops those records."
         )

@@ -16,7 +16,7 @@ from tokenize_pipeline.sharding.drawing import drawn_runs, find_cutoffs, held_ou
 from tokenize_pipeline.sharding.job import Claim
 from tokenize_pipeline.sharding.ranking import Ranking, rank
 from tokenize_pipeline.steps.mixed_shards.checks import MIXTURE_CHECKS
-from tokenize_pipeline.steps.mixed_shards.mixture import MixedVersion, eval_languages, eval_sources, strata_of
+from tokenize_pipeline.steps.mixed_shards.mixture import MixedVersion
 from tokenize_pipeline.steps.packed_shards.sources import Inputs, Selected, inputs_by_name, select_documents
 from tokenize_pipeline.steps.packed_shards.version import used_documents
 from tokenize_pipeline.steps.packed_shards.writing import begin_writing, describe_version, write_version
@@ -58,7 +58,11 @@ def build_mixture(run: Run, version: MixedVersion) -> VersionManifest:
         ]
         run.journal.note(plan_text(name, plan_rows(strata)))
         for one in (one for one in strata if not one.taken):
-            why = "its share is less than a document" if one.available else "it has no training text there"
+            why = (
+                "its share is less than a document. Raise its `weight` or the mixture's `tokens`"
+                if one.available
+                else "it has no training text there"
+            )
             run.journal.note(f"The mixture {name} takes nothing of {one.component} in {one.language}: {why}.")
 
         def write(staging: Location) -> VersionManifest:
@@ -73,7 +77,7 @@ def _candidates(
     run: Run, version: MixedVersion, name: str, scratch: Location, earlier: list[order.Run], check_ids: bool
 ) -> _Candidates:
     mixture = run.config.mixtures[name]
-    languages = strata_of(run.config, run.listing, mixture)
+    languages = version.sources.strata_of(mixture)
     strata = [(number, language) for number, own in enumerate(languages) for language in own]
     tokenizer, held_out = next(iter(version.documents.values())).tokenizer, ensure_union(run, version.held_out)
     packing = run.config.packing.model_copy(update={"shuffle": True, "append": False})
@@ -88,8 +92,8 @@ def _candidates(
 def _inputs(run: Run, version: MixedVersion, name: str, strata: list[tuple[int, str]]) -> Inputs:
     """The files of its sources, each with the components that may claim its documents."""
     components, labels = run.config.mixtures[name].components, run.config.source_names
-    evals, inputs = eval_sources(run.config, run.listing), []
-    for language in sorted({language for _, language in strata} | eval_languages(run.config, run.listing)):
+    evals, inputs = version.sources.held_out, []
+    for language in sorted({language for _, language in strata} | version.sources.held_out_languages):
         documents = used_documents(run, version.documents[language])
         claims: dict[str, list[Claim]] = {source: [Claim(0, None)] for source in evals}
         for stratum, (number, own) in enumerate(strata):

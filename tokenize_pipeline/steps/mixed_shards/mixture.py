@@ -17,40 +17,50 @@ from tokenize_pipeline.store.keys import STAGE_VERSIONS, make_key
 
 
 @dataclass(frozen=True)
+class Sources:
+    """What the mixtures need to know of the listing."""
+
+    languages: dict[str, set[str]]  # By source.
+    held_out: set[str]  # The sources that have no training file. Each mixture has them, since no component could.
+
+    @classmethod
+    def of(cls, config: Config, listing: Listing) -> "Sources":
+        names = config.source_names
+        found = cls({name: set() for name in names}, set(names))
+        for language, files in listing.files.items():
+            for number, split in {(file.source, file.split) for file in files}:
+                found.languages[names[number]].add(language)
+                if split in (None, TRAIN):
+                    found.held_out.discard(names[number])
+        return found
+
+    @property
+    def held_out_languages(self) -> set[str]:
+        return {language for source in self.held_out for language in self.languages[source]}
+
+    def strata_of(self, mixture: Mixture) -> list[list[str]]:
+        """The languages of each component."""
+        return [sorted(set(one.languages or self.languages[one.source])) for one in mixture.components]
+
+
+@dataclass(frozen=True)
 class MixedVersion:
     name: str
     key: str
+    sources: Sources
     documents: dict[str, Documents]  # Of each language that it, or a mixture before it, draws on.
     held_out: frozenset[str]
     manifest: VersionManifest | None  # None until it is built.
 
 
 def strata_of(config: Config, listing: Listing, mixture: Mixture) -> list[list[str]]:
-    """The languages of each component."""
-    by_source: dict[str, set[str]] = {name: set() for name in config.source_names}
-    names = config.source_names
-    for language, files in listing.files.items():
-        for number in {file.source for file in files}:
-            by_source[names[number]].add(language)
-    return [sorted(set(one.languages or by_source[one.source])) for one in mixture.components]
+    return Sources.of(config, listing).strata_of(mixture)
 
 
-def eval_sources(config: Config, listing: Listing) -> set[str]:
-    """Those that are all held out. Each mixture has them, since no component could."""
-    trained = {file.source for files in listing.files.values() for file in files if file.split in (None, TRAIN)}
-    return {name for number, name in enumerate(config.source_names) if number not in trained}
-
-
-def eval_languages(config: Config, listing: Listing) -> set[str]:
-    evals, names = eval_sources(config, listing), config.source_names
-    return {language for language, files in listing.files.items() if any(names[f.source] in evals for f in files)}
-
-
-def languages_of(run: Run, name: str) -> list[str]:
-    config = run.config
-    mixtures = [config.mixtures[other] for other in [*predecessors(config.mixtures, name), name]]
-    found = {language for one in mixtures for strata in strata_of(config, run.listing, one) for language in strata}
-    found |= eval_languages(config, run.listing)
+def languages_of(run: Run, name: str, sources: Sources) -> list[str]:
+    mixtures = [run.config.mixtures[other] for other in [*predecessors(run.config.mixtures, name), name]]
+    found = {language for one in mixtures for strata in sources.strata_of(one) for language in strata}
+    found |= sources.held_out_languages
     # One that it was published with and that has since vanished must stop it, by that language's guard.
     member = run.published.snapshot.members.get(member_name(name))
     vanished = {language for language in run.roster.expected if not run.listing.files.get(language)}
@@ -60,7 +70,8 @@ def languages_of(run: Run, name: str) -> list[str]:
 def check_languages(config: Config, expected: list[str]) -> None:
     if config.mixtures and MIXTURES in expected:
         raise PipelineError(
-            f"A language cannot be called {MIXTURES} beside `mixtures`, whose folder that is. Rename it."
+            f"A language cannot be called {MIXTURES}, because the mixtures are published in a folder of that name. "
+            "Rename the language."
         )
     for name, mixture in config.mixtures.items():
         for label, component in zip(mixture.labels, mixture.components, strict=True):
@@ -71,11 +82,11 @@ def check_languages(config: Config, expected: list[str]) -> None:
                 )
 
 
-def mixture_key(run: Run, name: str, documents: dict[str, Documents], held_out: frozenset[str]) -> str:
+def mixture_key(run: Run, name: str, listed: Sources, documents: dict[str, Documents], held_out: frozenset[str]) -> str:
     """Only the files of its own sources count, so that a change to another source leaves it as it is."""
     config, chain = run.config, [*predecessors(run.config.mixtures, name), name]
     sources = {component.source for other in chain for component in config.mixtures[other].components}
-    sources |= eval_sources(config, run.listing)
+    sources |= listed.held_out
     labels, files = config.source_names, {}
     named, searches = zip(labels, config.sources, strict=True), [found.raw.search for found in documents.values()]
     for language, found in documents.items():

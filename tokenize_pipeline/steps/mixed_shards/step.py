@@ -13,7 +13,7 @@ from tokenize_pipeline.publishing.snapshots import LanguageInput, Member, member
 from tokenize_pipeline.publishing.versions import version_name
 from tokenize_pipeline.quantities import first_few
 from tokenize_pipeline.steps.causes import Causes, FileChange, MixtureChange, Reason, describe, setting_changes
-from tokenize_pipeline.steps.mixed_shards.mixture import MixedVersion, languages_of, mixture_key
+from tokenize_pipeline.steps.mixed_shards.mixture import MixedVersion, Sources, languages_of, mixture_key
 from tokenize_pipeline.steps.outcomes import Outcome, Outcomes, by_language, for_each
 from tokenize_pipeline.steps.packed_shards.commit import commit, defer, held_out_sets, prepare_output
 from tokenize_pipeline.steps.raw_corpus.held_out import union_key
@@ -38,16 +38,14 @@ class Mixtures:
 def plan(run: Run, languages: list[str], documents: Outcomes[Documents]) -> Outcomes[Mixtures]:
     """`documents` also has the plans of the languages that the run does not build."""
     ready = {language: found for language in languages if (found := documents[language].value)}
-    held_out = held_out_sets(run, ready)
-    mixtures = for_each(run.config.mixtures, lambda name: _plan(run, name, documents, held_out))
+    held_out, sources = held_out_sets(run, ready), Sources.of(run.config, run.listing)
+    mixtures = for_each(run.config.mixtures, lambda name: _plan(run, name, sources, documents, held_out))
     return dict.fromkeys(languages, Outcome(Mixtures(mixtures), _causes(mixtures)))
 
 
 def build(run: Run, planned: Outcomes[Mixtures], documents: Outcomes[Documents]) -> Outcomes[Mixtures]:
-    own, mixtures = (
-        {language: documents[language].known for language in planned},
-        next(iter(planned.values())).known.by_name,
-    )
+    own = {language: documents[language].known for language in planned}
+    mixtures = next(iter(planned.values())).known.by_name
     prepare_output(run, {language: found.tokenizer for language, found in own.items()})
     stale = [name for name, outcome in mixtures.items() if outcome.value and not outcome.value.manifest]
     mixtures = mixtures | for_each(stale, lambda name: _build(run, mixtures[name]))
@@ -81,26 +79,32 @@ def _causes(mixtures: Outcomes[MixedVersion]) -> Causes:
     )
 
 
-def _plan(run: Run, name: str, documents: Outcomes[Documents], held_out: frozenset[str]) -> Outcome[MixedVersion]:
+def _plan(
+    run: Run, name: str, sources: Sources, documents: Outcomes[Documents], held_out: frozenset[str]
+) -> Outcome[MixedVersion]:
     published, folder = run.published, member_name(name)
     member, versions = published.snapshot.members.get(folder), published.versions(folder)
     if member and (owner := other_config(member.config, run.config, published.root)):
         raise PipelineError(f"{versions.folder} was published by {owner}. Give this mixture another name.")
     versions.current()  # Refuses a `current` that is someone else's.
-    own = {language: documents[language] for language in languages_of(run, name)}
+    own = {language: documents[language] for language in languages_of(run, name, sources)}
     if failed := [language for language, outcome in own.items() if outcome.error]:
-        raise PipelineError(f"It stays as it is, since it draws on {first_few(failed)}: {own[failed[0]].error}")
+        raise PipelineError(
+            f"This mixture stays as it is, since it draws on {first_few(failed)}, which failed: {own[failed[0]].error}"
+        )
     if behind := [language for language, outcome in own.items() if outcome.causes and language not in run.languages]:
         run.journal.note(f"The mixture {name} is left as it is until {first_few(behind)} is tokenized too.")
         return Outcome()
     if not own:
-        raise PipelineError("Its sources have no files in any of the `languages`. Check `mixtures`.")
+        raise PipelineError(
+            f"The sources of this mixture have no files in any of the `languages`. Check `mixtures.{name}.components`."
+        )
     if any(outcome.value is None for outcome in own.values()):
         return Outcome(None, _changes(run, name, own) if member else (Reason.FIRST_BUILD,))
     known = {language: outcome.known for language, outcome in own.items()}
-    key = mixture_key(run, name, known, held_out)
+    key = mixture_key(run, name, sources, known, held_out)
     version = MixedVersion(
-        name, key, known, held_out, None if run.force else versions.whole_manifest(version_name(key))
+        name, key, sources, known, held_out, None if run.force else versions.whole_manifest(version_name(key))
     )
     if run.force:
         return Outcome(version, (Reason.FORCED,))
