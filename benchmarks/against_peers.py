@@ -7,7 +7,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from benchmarks.corpora import as_lines, size_of
-from benchmarks.inputs import Inputs, hub_tokenizer
+from benchmarks.inputs import Inputs
 from benchmarks.timing import (
     HERE,
     REPEATS,
@@ -28,6 +28,7 @@ from tokenize_pipeline.tokenizer.patterns import O200K
 
 DATATROVE = "datatrove", "datatrove==0.10.1", "tokenizers==0.23.3", "orjson", "regex"
 TOKENIZERS = "tokenizers", "tokenizers==0.23.3", "orjson", "numpy"
+GIGATOKEN = "gigatoken", "gigatoken==0.10.0"
 MEGATRON = {"formats": ["megatron"]}
 
 
@@ -42,7 +43,7 @@ def compare(mine: Entrant, my_bytes: int, theirs: Entrant, their_bytes: int) -> 
 def megatron(inputs: Inputs) -> Iterator[str]:
     work, corpus, settings = inputs.work, inputs.corpus, {"tokenizer": {"load": str(inputs.gpt2)}, "output": MEGATRON}
     mine = ours(work / "whole", corpus, **settings)
-    bare = peer(peer_python("gigatoken", "gigatoken==0.10.0"), "with_gigatoken.py", corpus, inputs.gpt2, work / "bare")
+    bare = peer(peer_python(*GIGATOKEN), "with_gigatoken.py", corpus, inputs.gpt2, work / "bare")
     datatrove = peer(
         peer_python(*DATATROVE), "with_datatrove.py", inputs.slice, inputs.gpt2, work / "trove", "<|endoftext|>"
     )
@@ -114,27 +115,3 @@ def training(inputs: Inputs) -> Iterator[str]:
     total = trainer.seconds + datatrove.seconds
     times = f"{total / mine.seconds:.2f} times: {mine.seconds:.1f} s against {total:.1f} s"
     yield f"sample, train and build: {times}; {same}"
-
-
-def families(inputs: Inputs) -> Iterator[str]:
-    tokenizers = {
-        "Llama 2 style": inputs.llama_style(),
-        "SmolLM2": hub_tokenizer("HuggingFaceTB/SmolLM2-135M-Instruct"),
-        "add_prefix_space": inputs.trained(split="gpt2", add_prefix_space=True),
-        "end-of-word suffix": inputs.trained(split="gpt2", end_of_word_suffix="</w>"),
-        "WordPiece": hub_tokenizer("google-bert/bert-base-multilingual-cased"),
-        "Unigram": hub_tokenizer("google-t5/t5-small"),
-    }
-    work = inputs.work
-    for name, file in tokenizers.items():
-        settings = {"tokenizer": {"load": str(file)}, "output": MEGATRON, "packing": {"add_bos": False}}
-        # Our word cache gains with the size of the corpus, so for these two both sides get the same text.
-        corpora = (inputs.mixed, inputs.mixed) if name in ("WordPiece", "Unigram") else (inputs.corpus, inputs.slice)
-        mine = ours(work / "whole", corpora[0], **settings)
-        theirs = peer(peer_python(*TOKENIZERS), "with_tokenizers.py", corpora[1], file, work / "plain")
-        race(mine, theirs)
-        if corpora[0] != corpora[1]:
-            race(ours(work / "whole", corpora[1], **settings), repeats=1)
-        # Unigram finds `</s>` in a text, where we keep it ordinary.
-        same = agreement(our_documents(work / "whole"), listed_documents(work / "plain"), must_agree=name != "Unigram")
-        yield f"{name}: {compare(mine, size_of(corpora[0]), theirs, size_of(corpora[1]))}; {same}"

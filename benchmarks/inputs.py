@@ -44,8 +44,8 @@ class Inputs:
     def small(self) -> Path:
         return write_corpus(self.work / "small", self.mixed_texts(24), 1 << 20)
 
-    def trained(self, **settings: object) -> Path:
-        config = {"sources": [{"path": str(self.small)}], "tokenizer": {"train": settings}}
+    def trained(self, corpus: Path | None = None, **settings: object) -> Path:
+        config = {"sources": [{"path": str(corpus or self.small)}], "tokenizer": {"train": settings}}
         result = run(parse_config(config, Origin(self.work)), until="trained_tokenizer")
         return Path(result.languages["default"]["path"]) / "tokenizer.json"
 

@@ -1,4 +1,4 @@
-"""Our own paths against each other: reruns, workers, readers, shapes of corpus, strategies and formats."""
+"""Our own paths against each other: reruns, readers, shapes of corpus, strategies and formats."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -36,18 +37,15 @@ def reruns(inputs: Inputs) -> Iterator[str]:
     (work / "tiny/en").mkdir(parents=True)
     (work / "tiny/en/a.txt").write_text("One document.")
     start_up = ours(work / "start", work / "tiny", **settings)
-    one, first = ours(work / "single", corpus, "--workers", "1", **settings), ours(folder, corpus, **settings)
+    first = ours(folder, corpus, **settings)
     changed = Entrant(first.commands, edit)
     python = Entrant(
         [[sys.executable, "-c", f"import tokenize_pipeline; tokenize_pipeline.run({str(folder)!r})"]], first.prepare
     )
-    one_core = Entrant([["taskset", "-c", str(min(os.sched_getaffinity(0))), *one.commands[0]]], one.prepare)
-    race(start_up, one, one_core, python, first, changed)
+    race(start_up, python, first, changed)
     yield f"start-up (one document): {cost(start_up)}; first build: {cost(first)}; from Python: {cost(python)}"
     share = (changed.seconds - start_up.seconds) / (first.seconds - start_up.seconds)
     yield f"one file changed: {cost(changed)}; beyond start-up, {share:.2f} of a first build"
-    yield f"all workers against one: {one.seconds / first.seconds:.2f} times ({cost(one)})"
-    yield f"against one that shares a core with the driver: {one_core.seconds / first.seconds:.2f} times"
     quick = {
         "import dagster": [sys.executable, "-c", "import dagster"],
         "nothing changed": [PIPELINE, "run", folder],
@@ -56,12 +54,7 @@ def reruns(inputs: Inputs) -> Iterator[str]:
     }
     race(*(entrants := [Entrant([command]) for command in quick.values()]), repeats=9)
     yield "; ".join(f"{name}: {entrant.seconds:.2f} s" for name, entrant in zip(quick, entrants, strict=True))
-    clear(corpus, work / "single")
-
-
-def defaults(inputs: Inputs) -> Iterator[str]:
-    race(build := ours(inputs.work / "whole", inputs.corpus))
-    yield f"sample, train and build with no setting but the source: {cost(build)}"
+    clear(corpus)
 
 
 def readers(inputs: Inputs) -> Iterator[str]:
@@ -76,7 +69,11 @@ def readers(inputs: Inputs) -> Iterator[str]:
         speeds = list(worker.map(_reading_speed, [file, baseline] * REPEATS))
         speed, usual = np.median(speeds[::2]), np.median(speeds[1::2])
         source = {"path": place.url, "documents": options.documents}
-        race(build := ours(inputs.work / "whole", inputs.work, sources=[source], tokenizer={"load": str(inputs.gpt2)}))
+        race(
+            build := ours(
+                inputs.work / "whole", Path(place.url), sources=[source], tokenizer={"load": str(inputs.gpt2)}
+            )
+        )
         yield f"{name}: {speed:.0f} MB/s, {speed / usual:.2f} of JSON Lines; a first build takes {cost(build)}"
         if file is not baseline:
             place.remove()
@@ -95,11 +92,9 @@ def shapes(inputs: Inputs) -> Iterator[str]:
     unspaced = [text for name in ("zh", "ja") for text in by_language.get(name, [])]
     cases = {
         "one huge file": (texts, float("inf")),
-        "one-line documents": ([line for text in texts for line in text.split("\n") if line.strip()], 32e6),
         "book-length documents": (["\n".join(texts[n::40]) for n in range(40)], 32e6),
         "Chinese and Japanese": ([f"{n} {text}" for n in range(8) for text in unspaced], 32e6),
         "5,000 files": ([text[:2000] for text in texts[::40][:5000]], 1),
-        "50,000 files": ([f"{n} {text[:2000]}" for n in range(10) for text in texts[::40][:5000]], 1),
     }
     for name, (documents, file_bytes) in cases.items():
         corpus = write_corpus(inputs.work / "shape", {"en": documents}, file_bytes)
@@ -138,22 +133,3 @@ def packing(inputs: Inputs) -> Iterator[str]:
     lengths = np.random.default_rng(0).lognormal(6, 1.2, 1_000_000).astype(np.int64) + 1
     seconds = median_seconds(lambda: best_fit(lengths, 2048))
     yield f"best_fit plans a million documents in {seconds:.1f} s"
-
-
-def scale(inputs: Inputs) -> Iterator[str]:
-    """The corpus, and ten copies of it whose texts all differ. It needs five times their size in disk."""
-    large = inputs.work / "tenfold"
-    for file in inputs.corpus.glob("*/*.jsonl"):
-        (large / file.parent.name).mkdir(parents=True, exist_ok=True)
-        content = file.read_bytes().replace(b'"text":"', b'"text": "')
-        for copy in range(10):
-            (large / file.parent.name / f"{copy}-{file.name}").write_bytes(
-                content.replace(b'"text": "', b'"text": "%d ' % copy)
-            )
-    for corpus in (inputs.corpus, large):
-        race(
-            entrant := ours(inputs.work / "whole", corpus, tokenizer={"load": str(inputs.gpt2)}, output=MEGATRON),
-            repeats=1,
-        )
-        yield f"{size_of(corpus) / 1e9:.1f} GB: {cost(entrant)}"
-    clear(large, inputs.work / "whole")

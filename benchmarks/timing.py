@@ -16,6 +16,7 @@ import xxhash
 import yaml
 
 from tokenize_pipeline import TokenDataset
+from tokenize_pipeline.store.location import Location
 
 HERE = Path(__file__).parent
 PIPELINE = Path(sys.executable).with_name("tokenize-pipeline")
@@ -47,8 +48,8 @@ def race(*entrants: Entrant, repeats: int = REPEATS) -> None:
     times: list[list[float]] = [[] for _ in entrants]
     for _ in range(repeats):
         for entrant, own in zip(entrants, times, strict=True):
-            os.sync()
             entrant.prepare()
+            os.sync()
             own.append(0)
             for command in entrant.commands:
                 done = subprocess.run(
@@ -66,11 +67,21 @@ def clear(*folders: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def _afresh(corpus: Path, *results: Path) -> None:
+    """Reading the corpus puts it in the page cache, so that every entrant finds it there."""
+    clear(*results)
+    for file in [corpus, *corpus.rglob("*")]:
+        if file.is_file():
+            Location(str(file)).checksum()
+
+
 def ours(folder: Path, corpus: Path, *arguments: str, **settings: object) -> Entrant:
     """A first build: no cache, no output and no Dagster home."""
     folder.mkdir(exist_ok=True)
     (folder / "pipeline.yaml").write_text(yaml.safe_dump({"sources": [{"path": f"{corpus}/{{language}}"}], **settings}))
-    return Entrant([[PIPELINE, "run", folder, *arguments]], lambda: clear(folder / "out", folder / ".tokenize"))
+    return Entrant(
+        [[PIPELINE, "run", folder, *arguments]], lambda: _afresh(corpus, folder / "out", folder / ".tokenize")
+    )
 
 
 def peer_python(name: str, *packages: str) -> Path:
@@ -83,7 +94,7 @@ def peer_python(name: str, *packages: str) -> Path:
 
 
 def peer(python: Path, script: str, corpus: Path, tokenizer: Path, out: Path, *more: str) -> Entrant:
-    return Entrant([[python, HERE / "peers" / script, corpus, tokenizer, out, *more]], lambda: clear(out))
+    return Entrant([[python, HERE / "peers" / script, corpus, tokenizer, out, *more]], lambda: _afresh(corpus, out))
 
 
 def our_documents(folder: Path) -> Documents:

@@ -26,6 +26,7 @@ from tokenize_pipeline.steps.graph import Graph, open_graph
 from tokenize_pipeline.steps.metrics import metrics
 from tokenize_pipeline.steps.mixed_shards.step import Mixtures
 from tokenize_pipeline.steps.outcomes import by_language
+from tokenize_pipeline.steps.run import Run
 
 # To learn that nothing changed, a run reads up to this much before it starts Dagster.
 _QUICK_PLAN_BYTES = 64 << 20
@@ -82,10 +83,7 @@ def run(
                 for step in request.steps:
                     graph.build(step)
             else:
-                if sum(input_bytes(graph.run.listing, name) for name in graph.run.languages) > IN_PROCESS_BYTES:
-                    graph.run.workers.warm("tokenize_pipeline.steps.tokenized_documents.worker")
-                    if config.has_chat:  # For the spot check.
-                        graph.run.workers.warm("transformers.tokenization_utils_tokenizers")
+                _warm_workers(graph.run)
                 from tokenize_pipeline.orchestration.execute import materialize
 
                 run_id = materialize(graph)
@@ -96,6 +94,17 @@ def run(
     if result.errors:
         raise RunFailed(result)
     return result
+
+
+def _warm_workers(run: Run) -> None:
+    """They import what they will need while the driver imports Dagster."""
+    if sum(input_bytes(run.listing, name) for name in run.languages) > IN_PROCESS_BYTES:
+        modules = ["tokenize_pipeline.steps.tokenized_documents.worker", "tokenize_pipeline.sharding.split"]
+        if run.config.tokenizer.needs_sample and any(decision.is_new for decision in run.decisions.values()):
+            modules.append("tokenize_pipeline.steps.trained_tokenizer.making")
+        if run.config.has_chat:  # For the spot check.
+            modules.append("transformers.tokenization_utils_tokenizers")
+        run.workers.warm(modules)
 
 
 def summarize(graph: Graph, run_id: str | None) -> RunResult:

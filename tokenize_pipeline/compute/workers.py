@@ -111,10 +111,10 @@ class Workers:
             results[number] = result
         return [results[number] for number in range(len(results))]
 
-    def warm(self, module: str) -> None:
-        """Start the local workers, and let them import a module, while the driver does something else."""
+    def warm(self, modules: list[str]) -> None:
+        """Start the local workers, and let them import some modules, while the driver does something else."""
         for _ in range(0 if self._settings.cluster else self.count):
-            self._submit(_import, module, wide=False)
+            self._submit(_import, modules, wide=False)
 
     def close(self) -> None:
         self._closed = True
@@ -178,8 +178,9 @@ class Workers:
             yield pending.pop(future), result
 
 
-def _import(module: str) -> None:
-    importlib.import_module(module)
+def _import(modules: list[str]) -> None:
+    for module in modules:
+        importlib.import_module(module)
 
 
 def _interrupted() -> bool:

@@ -178,7 +178,9 @@ class PartReader:
 
 def _as_array(numbers: Sequence[int]) -> np.ndarray:
     """NumPy would walk through a range."""
-    return np.arange(numbers.start, numbers.stop, numbers.step) if isinstance(numbers, range) else np.array(numbers, int)
+    return (
+        np.arange(numbers.start, numbers.stop, numbers.step) if isinstance(numbers, range) else np.array(numbers, int)
+    )
 
 
 def _all_text(values: list[Any]) -> tuple[list[str], list[bytes]]:

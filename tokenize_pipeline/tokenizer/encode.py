@@ -24,9 +24,9 @@ from tokenize_pipeline.tokenizer.word_engine import LONGEST_UNCUT, WordEngine, c
 CHECKED_SHARE = 1 / 2000
 _FIRST_CHECK_CHARACTERS = 20_000
 _LONGEST_CHECK = 10_000
-# So that an engine's buffers for a book stay small, and its threads can share it.
+# So that the reference's buffers for a book stay small, and its threads can share it. An engine that takes larger
+# steps takes larger pieces too.
 LONG_PIECE_CHARACTERS = 1 << 15
-_PIECES_UNCUT = 8  # Cutting copies a text, which is not worth it for so few.
 # No engine refuses a text of up to this many bytes.
 ALWAYS_ENCODED_BYTES = LONGEST_UNCUT
 
@@ -103,9 +103,10 @@ class Encoder:
     def encode_in_steps(self, texts: list[str], take: Take) -> np.ndarray:
         """Hand the ids to `take`, in order and a bounded number at a time. Returns how many each text has."""
         sizes = np.fromiter(map(len, texts), np.int64, len(texts))
-        if sizes.max(initial=0) <= _PIECES_UNCUT * LONG_PIECE_CHARACTERS:
+        longest = LONG_PIECE_CHARACTERS * self._step_characters // BATCH_CHARACTERS
+        if sizes.max(initial=0) <= longest:
             return self._in_steps(texts, sizes, self.encode, take)
-        cut = [list(self._reference.cutter.cut(text, LONG_PIECE_CHARACTERS)) for text in texts]
+        cut = [list(self._reference.cutter.cut(text, longest)) for text in texts]
         pieces = [piece for found in cut for piece in found]
         sizes = np.array([piece.end - piece.start for piece in pieces])
         lengths = self._in_steps(pieces, sizes, lambda some: encode_pieces(some, self.encode), take)
@@ -113,6 +114,8 @@ class Encoder:
 
     def why_refused(self, text: str) -> str | None:
         """A stretch with no exact cut is encoded whole, in memory that is many times its size."""
+        if self._engine and len(text) * (1 if text.isascii() else 4) <= self._engine.longest_uncut(text):
+            return None
         for _, start, end in self._reference.cutter.cut(text, LONG_PIECE_CHARACTERS):
             stretch = text[start + LONG_PIECE_CHARACTERS : min(end, start + LONG_PIECE_CHARACTERS + LONGEST_SEARCH + 1)]
             if (size := len(stretch.encode())) <= ALWAYS_ENCODED_BYTES:

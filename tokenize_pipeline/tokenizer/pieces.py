@@ -16,7 +16,7 @@ import numpy as np
 import orjson
 from tokenizers import Tokenizer
 
-from tokenize_pipeline.store.arrays import ranges
+from tokenize_pipeline.store.arrays import offsets
 from tokenize_pipeline.tokenizer import patterns
 from tokenize_pipeline.tokenizer.vocabulary import Spec, steps
 
@@ -136,7 +136,9 @@ def encode_pieces(pieces: list[Piece], encode: Callable[[list[str]], Encoded]) -
         return ids, lengths
     dropped = np.zeros(len(pieces), np.int64)
     dropped[later] = encode(overlaps)[1]
-    return np.delete(ids, ranges(np.cumsum(lengths) - lengths, dropped)), lengths - dropped
+    starts = offsets(lengths)[later]
+    kept = zip([0, *(starts + dropped[later]).tolist()], [*starts.tolist(), len(ids)], strict=True)
+    return np.concatenate([ids[start:end] for start, end in kept]), lengths - dropped
 
 
 @functools.lru_cache(1 << 16)
