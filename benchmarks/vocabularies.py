@@ -1,15 +1,44 @@
-"""Extending a tokenizer, and comparing sizes in a report."""
+"""Training a tokenizer by default, extending one, and comparing sizes in a report."""
 
 from collections.abc import Iterator
+from pathlib import Path
+
+import orjson
 
 from benchmarks.inputs import Inputs, hub_tokenizer
 from benchmarks.own_costs import cost
-from benchmarks.timing import PIPELINE, Entrant, ours, race
+from benchmarks.released import released
+from benchmarks.timing import PIPELINE, Entrant, clear, ours, race
 from tokenize_pipeline import load_config
 from tokenize_pipeline.commands.report.sections import measure_languages
+from tokenize_pipeline.names import FAST_ENGINE
+from tokenize_pipeline.tokenizer.encode import Encoder
 
 _BASES = {"GPT-2": "openai-community/gpt2", "SmolLM2": "HuggingFaceTB/SmolLM2-135M-Instruct"}
 _UNTIL_TOKENIZER = ("--until", "trained_tokenizer")
+
+
+def default_build(inputs: Inputs) -> Iterator[str]:
+    """Sample, train and build with no setting but the source, beside the release. Every 20th document is held out."""
+    seen, held_out = inputs.work / "seen", {}
+    for file in sorted(inputs.corpus.glob("*/*.jsonl")):
+        lines = file.read_bytes().splitlines(keepends=True)
+        held_out.setdefault(file.parent.name, []).extend(orjson.loads(line)["text"] for line in lines[::20])
+        del lines[::20]
+        (seen / file.parent.name).mkdir(parents=True, exist_ok=True)
+        (seen / file.parent.name / file.name).write_bytes(b"".join(lines))
+    folders = inputs.work / "default", inputs.work / "default-released"
+    race(new := ours(folders[0], seen), old := released(folders[1], seen))
+    yield f"{old.seconds / new.seconds:.2f} times the release: {cost(new)} against {cost(old)}"
+    mine, theirs = (_tokens(folder, held_out) for folder in folders)
+    each = ", ".join(f"{name} {mine[name] / theirs[name] - 1:+.2%}" for name in held_out)
+    yield f"held-out tokens: {sum(mine.values()) / sum(theirs.values()) - 1:+.3%} ({each})"
+    clear(seen, *folders)
+
+
+def _tokens(folder: Path, texts: dict[str, list[str]]) -> dict[str, int]:
+    encoder = Encoder(next(folder.glob("out/.tokenizers/*/tokenizer.json")).read_bytes(), FAST_ENGINE, False)
+    return {name: int(encoder.encode_in_steps(list(filter(None, some)), len).sum()) for name, some in texts.items()}
 
 
 def extending(inputs: Inputs) -> Iterator[str]:

@@ -1,0 +1,52 @@
+"""Each family of tokenizer, against a script that only encodes and writes."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.against_peers import MEGATRON, TOKENIZERS, compare
+from benchmarks.corpora import size_of
+from benchmarks.inputs import Inputs, hub_tokenizer
+from benchmarks.timing import agreement, listed_documents, our_documents, ours, peer, peer_python, race
+
+_OLD = TOKENIZERS, "with_tokenizers.py"
+_NEW = ("tokenizers-1", "tokenizers==1.0.1", "orjson", "numpy"), "with_tokenizers_1.py"
+
+
+def families(inputs: Inputs) -> Iterator[str]:
+    """Kinds of BPE, against `tokenizers` 0.23 on the slice."""
+    tokenizers = {
+        "Llama 2 style": inputs.llama_style(),
+        "SmolLM2": hub_tokenizer("HuggingFaceTB/SmolLM2-135M-Instruct"),
+        "add_prefix_space": inputs.trained(split="gpt2", add_prefix_space=True),
+        "end-of-word suffix": inputs.trained(split="gpt2", end_of_word_suffix="</w>"),
+    }
+    for name, file in tokenizers.items():
+        yield f"{name}: {_against(_OLD, inputs.work, file, inputs.corpus, inputs.slice)}"
+
+
+def loaded_by_word(inputs: Inputs) -> Iterator[str]:
+    """Against `tokenizers` 1.x. Word caches gain with the size of the corpus, so both sides get the same text."""
+    bert, t5 = map(hub_tokenizer, ("google-bert/bert-base-multilingual-cased", "google-t5/t5-small"))
+    yield f"WordPiece, multilingual BERT: {_against(_NEW, inputs.work, bert, inputs.mixed, inputs.mixed)}"
+    # Unigram finds `</s>` in a text, where we keep it ordinary.
+    yield f"Unigram, T5: {_against(_NEW, inputs.work, t5, inputs.mixed, inputs.mixed, must_agree=False)}"
+
+
+def trained_by_word(inputs: Inputs) -> Iterator[str]:
+    """Against `tokenizers` 0.23 on a tenth of the text, since 1.x refuses any byte-level model but BPE."""
+    for model in ("wordpiece", "unigram"):
+        file = inputs.trained(model=model)
+        yield f"{model}: {_against(_OLD, inputs.work, file, inputs.mixed, inputs.small, model != 'unigram')}"
+
+
+def _against(
+    script: tuple[tuple[str, ...], str], work: Path, file: Path, corpus: Path, part: Path, must_agree: bool = True
+) -> str:
+    """We build `corpus`. The script encodes `part`, on which the ids are compared."""
+    settings = {"tokenizer": {"load": str(file)}, "output": MEGATRON, "packing": {"add_bos": False}}
+    mine = ours(work / "whole", corpus, **settings)
+    race(mine, theirs := peer(peer_python(*script[0]), script[1], part, file, work / "plain"))
+    if part != corpus:
+        race(ours(work / "whole", part, **settings), repeats=1)
+    same = agreement(our_documents(work / "whole"), listed_documents(work / "plain"), must_agree)
+    return f"{compare(mine, size_of(corpus), theirs, size_of(part))}; {same}"
