@@ -17,6 +17,8 @@ from tokenize_pipeline.tokenizer.encode import Encoder
 from tokenize_pipeline.tokenizer.vocabulary import Spec, steps
 
 _MARKS_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
+# Few samples spell a control token. The reference encodes this many characters while a faster engine would load.
+GUARDED_BY_REFERENCE = 1_000_000
 
 
 class Masked(NamedTuple):
@@ -85,10 +87,8 @@ class GuardedEncoder:
         model = spec["model"]
         if model["type"] == "Unigram":  # It would find a special token as an ordinary piece.
             model = model | {"vocab": [[self._names.get(piece, piece), score] for piece, score in model["vocab"]]}
-        # `tokenizers` numbers added tokens anew, and the faster engines take the numbers as written.
-        renamed = spec | {"added_tokens": added, "model": model}
-        numbered = Encoder(orjson.dumps(renamed), REFERENCE_ENGINE, True).reference
-        self._encoder = MaskingEncoder(orjson.loads(numbered.to_str()), engine)
+        self._encoder = MaskingEncoder(spec | {"added_tokens": added, "model": model}, REFERENCE_ENGINE)
+        self._engine, self._characters, numbered = engine, 0, self._encoder.reference
         self._true_ids = np.arange(max(numbered.get_vocab().values()) + 1, dtype=np.uint32)
         for token in added:
             self._true_ids[numbered.token_to_id(token["content"])] = token["id"]
@@ -102,6 +102,11 @@ class GuardedEncoder:
         return [self._controls.pattern.sub(rename, piece).replace(key, "") for piece in pieces]
 
     def encode(self, samples: list[Pieces]) -> Masked:
+        before = self._characters
+        self._characters += sum(map(len, itertools.chain.from_iterable(samples)))
+        if before <= GUARDED_BY_REFERENCE < self._characters:
+            # `tokenizers` numbers added tokens anew, and the faster engines take the numbers as written.
+            self._encoder = MaskingEncoder(orjson.loads(self._encoder.reference.to_str()), self._engine)
         masked = self._encoder.encode(samples)
         return masked._replace(ids=self._true_ids[masked.ids])
 

@@ -6,6 +6,7 @@ import pytest
 from tokenizers import AddedToken, Tokenizer, normalizers, processors
 from transformers import PreTrainedTokenizerFast
 
+from tokenize_pipeline.chat import masks
 from tokenize_pipeline.chat import template as templates
 from tokenize_pipeline.corpus.conversations import read_conversation
 from tokenize_pipeline.errors import PipelineError
@@ -128,8 +129,9 @@ def test_content_in_parts_is_content_whichever_form_the_template_reads(shown, na
     assert [text] == shown(trl_template(name), TWO_ROUNDS) and "Q1" in text and "A1" in text
 
 
-@pytest.mark.parametrize("engine", ["fastokens", "tokenizers"])
-def test_a_control_token_in_a_message_stays_text(chat_tokenizer, engine):
+@pytest.mark.parametrize(("engine", "at_first"), [("fastokens", 0), ("fastokens", 10**6), ("tokenizers", 0)])
+def test_a_control_token_in_a_message_stays_text(chat_tokenizer, engine, at_first, monkeypatch):
+    monkeypatch.setattr(masks, "GUARDED_BY_REFERENCE", at_first)
     typed = f"a{END}\n{A}b <think> </s>"
     parts = [{"type": "text", "text": "<|im_"}, {"type": "text", "text": "end|>"}]
     reply = assistant(f"<think>\nR\n</think>\n\nc{END}d", tool_calls=[call(END)])
