@@ -1,5 +1,6 @@
 """Continuing a BPE's merges on a sample. The new merges come last, so a text is first merged exactly as before."""
 
+import itertools
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
@@ -11,8 +12,8 @@ from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.store.arrays import offsets
 from tokenize_pipeline.store.tokenizer_folders import NEW_TOKENS, SENTENCEPIECE_MODEL
 from tokenize_pipeline.tokenizer.encode import Encoder, choose_engine
+from tokenize_pipeline.tokenizer.excerpts import Texts, attempts
 from tokenize_pipeline.tokenizer.merging import BREAK, learn_merges
-from tokenize_pipeline.tokenizer.train import Texts
 from tokenize_pipeline.tokenizer.vocabulary import Spec, Vocabulary, is_byte_level, steps
 from tokenize_pipeline.tokenizer.word_counts import count_distinct_words
 
@@ -36,14 +37,17 @@ def check_extendable(spec: Spec, name: str) -> None:
     )
 
 
-def extend_vocabulary(base: Vocabulary, size: int, least: int, texts: Texts) -> Vocabulary:
+def extend_vocabulary(base: Vocabulary, size: int, least: int, texts: Texts, sample_bytes: int) -> Vocabulary:
     """With ids up to `size`, as far as the sample has pairs that occur `least` times."""
     spec, first = base.spec, base.id_count
     # An added token that stayed outside the model would be renumbered, to come after the new ones.
     old = spec["model"]["vocab"] | {token["content"]: token["id"] for token in spec["added_tokens"]}
     vocab, merges = dict(old), list(spec["model"]["merges"])
     replaced: dict[str, list[int]] = {}
-    for number, parts in zip(range(first, size), _new_tokens(base, old, least, texts), strict=False):
+    for some, often in attempts(texts, sample_bytes, size - first, least):
+        if len(new := list(itertools.islice(_new_tokens(base, old, often, some), size - first))) == size - first:
+            break
+    for number, parts in enumerate(new, first):
         token = "".join(parts)
         vocab[token] = number
         if len(parts) == 1:

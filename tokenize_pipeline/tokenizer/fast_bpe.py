@@ -2,7 +2,7 @@
 
 import itertools
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +13,7 @@ from tokenizers import Tokenizer
 from tokenize_pipeline.names import REFERENCE_ENGINE
 from tokenize_pipeline.tokenizer.byte_alphabet import ALPHABET, to_token
 from tokenize_pipeline.tokenizer.encode import Encoder, choose_engine
+from tokenize_pipeline.tokenizer.excerpts import Texts
 from tokenize_pipeline.tokenizer.patterns import SPACES, split_for
 from tokenize_pipeline.tokenizer.vocabulary import Spec
 
@@ -23,9 +24,7 @@ Merge = tuple[str, str]
 _TEXTS_AT_ONCE = 100_000
 
 
-def train_fast_bpe(
-    blank: Tokenizer, train: "Train", specials: list[str], vocab_size: int, texts: Callable[[], Iterator[str]]
-) -> Spec:
+def train_fast_bpe(blank: Tokenizer, train: "Train", specials: list[str], vocab_size: int, texts: Texts) -> Spec:
     """The vocabulary and merges of a BPE model."""
     trainer = rustbpe.Tokenizer()
     cleaned = map(_cleaner(blank, train), texts())
@@ -86,7 +85,7 @@ def _replay(token: str, ranks: dict[Merge, int]) -> Merge:
     return pieces[0], pieces[1]
 
 
-def _frequent_merges(blank: Tokenizer, model: Spec, least: int, last: str, texts: Callable[[], Iterator[str]]) -> int:
+def _frequent_merges(blank: Tokenizer, model: Spec, least: int, last: str, texts: Texts) -> int:
     """How many merges were made at least `least` times. No merge is more frequent than one before it."""
     spec = orjson.loads(blank.to_str())
     spec["model"] |= model

@@ -1,6 +1,7 @@
 """Training a tokenizer on a sample."""
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -9,6 +10,7 @@ from tokenizers import AddedToken, Tokenizer, pre_tokenizers, trainers
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.quantities import human_bytes
 from tokenize_pipeline.tokenizer.blank import blank_vocabulary, subword_prefix
+from tokenize_pipeline.tokenizer.excerpts import Texts, attempts
 from tokenize_pipeline.tokenizer.fast_bpe import train_fast_bpe
 from tokenize_pipeline.tokenizer.vocabulary import Spec, Vocabulary
 
@@ -21,8 +23,6 @@ FAST_TRAINING_BYTES = 1 << 20
 # Training is quadratic in the length of a word, so a run this long with no word break is cut.
 _LONGEST_WORD = 2048
 
-Texts = Callable[[], Iterator[str]]
-
 
 def smallest_vocabulary(settings: "Settings", specials: int) -> int:
     return specials + 256 + len(_marked_bytes(settings.training))
@@ -33,15 +33,14 @@ def train_vocabulary(settings: "Settings", vocab_size: int, texts: Texts, sample
     vocabulary = blank_vocabulary(settings)
     spec = orjson.loads(vocabulary.tokenizer.to_str())
     specials = [token["content"] for token in spec["added_tokens"]]
-
-    def pieces() -> Iterator[str]:
-        return (piece for text in texts() for piece in cut_long_words(text))
-
     plain_bpe = train.model == "bpe" and train.split != "whitespace" and not train.end_of_word_suffix
-    if plain_bpe and sample_bytes >= FAST_TRAINING_BYTES:
-        spec["model"] |= train_fast_bpe(vocabulary.tokenizer, train, specials, vocab_size, pieces)
-    else:
-        spec["model"] = _train_reference(vocabulary.tokenizer, train, specials, vocab_size, pieces())
+    learn = train_fast_bpe if plain_bpe and sample_bytes >= FAST_TRAINING_BYTES else _train_reference
+    tries = attempts(texts, sample_bytes, vocab_size, train.min_frequency) if train.model != "unigram" else [(texts, 0)]
+    for some, least in tries:
+        attempt = train.model_copy(update={"min_frequency": least})
+        spec["model"] |= learn(vocabulary.tokenizer, attempt, specials, vocab_size, functools.partial(pieces_of, some))
+        if len(spec["model"]["vocab"]) >= vocab_size:
+            break
     if train.model == "bpe":
         spec["model"]["dropout"] = train.dropout
     _refuse_learned_specials(spec["model"], specials)
@@ -65,9 +64,7 @@ def _marked_bytes(train: "Train") -> list[str]:
     return [byte + train.end_of_word_suffix for byte in alphabet] if train.end_of_word_suffix else []
 
 
-def _train_reference(
-    tokenizer: Tokenizer, train: "Train", specials: list[str], size: int, texts: Iterator[str]
-) -> Spec:
+def _train_reference(tokenizer: Tokenizer, train: "Train", specials: list[str], size: int, texts: Texts) -> Spec:
     common: dict[str, Any] = {
         "vocab_size": size,
         "special_tokens": specials + _marked_bytes(train),
@@ -86,7 +83,7 @@ def _train_reference(
         trainer = trainers.BpeTrainer(min_frequency=train.min_frequency, **suffix, **common)
     # A copy without the special tokens, whose spellings in the sample are ordinary text.
     learner = Tokenizer.from_buffer(orjson.dumps(orjson.loads(tokenizer.to_str()) | {"added_tokens": []}))
-    learner.train_from_iterator(texts, trainer)
+    learner.train_from_iterator(texts(), trainer)
     return orjson.loads(learner.to_str())["model"]
 
 
@@ -97,6 +94,10 @@ def _refuse_learned_specials(model: Spec, specials: list[str]) -> None:
                 f"The special token {left + right!r} is also a frequent word of the corpus, so text would get its id. "
                 "Spell it so that no word does, for example <|end|>."
             )
+
+
+def pieces_of(texts: Texts) -> Iterator[str]:
+    return (piece for text in texts() for piece in cut_long_words(text))
 
 
 def cut_long_words(text: str) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """The distinct words of a sample, as a tokenizer normalizes and splits it."""
 
 import functools
-import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -9,8 +8,9 @@ from collections.abc import Callable
 import regex
 
 from tokenize_pipeline.tokenizer import patterns
+from tokenize_pipeline.tokenizer.excerpts import Texts
 from tokenize_pipeline.tokenizer.tiktoken_form import split_pattern
-from tokenize_pipeline.tokenizer.train import Texts, cut_long_words
+from tokenize_pipeline.tokenizer.train import pieces_of
 from tokenize_pipeline.tokenizer.vocabulary import Vocabulary, is_byte_level
 
 _SPACE_AFTER_WORD = re.compile(r" (?<=\S )")
@@ -21,7 +21,7 @@ _CHUNKS_AT_ONCE = 1000
 def count_distinct_words(vocabulary: Vocabulary, texts: Texts) -> Counter[str]:
     """Splitting at spaces is many times quicker than a split pattern, which then sees each distinct chunk once."""
     firsts, others = Counter[str](), Counter[str]()
-    for piece in itertools.chain.from_iterable(map(cut_long_words, texts())):
+    for piece in pieces_of(texts):
         chunks = iter(_SPACE_AFTER_WORD.split(piece))
         firsts[next(chunks)] += 1
         others.update(chunks)

@@ -111,7 +111,8 @@ def run_training(
 def learn(task: Training) -> Vocabulary:
     settings, texts = task.config.tokenizer, functools.partial(read_sample, task.sample_file)
     if task.base and settings.extend:
-        return extend_vocabulary(task.base, task.vocab_size, max(1, settings.extend.min_frequency), texts)
+        least = max(1, settings.extend.min_frequency)
+        return extend_vocabulary(task.base, task.vocab_size, least, texts, task.sample_bytes)
     return train_vocabulary(settings, task.vocab_size, texts, task.sample_bytes)
 
 

@@ -17,6 +17,7 @@ from tokenize_pipeline.store.keys import make_key
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import read_manifest, update_manifest, write_manifest
 from tokenize_pipeline.store.tokenizer_folders import KeptTokenizer, TokenizerInfo, read_folder
+from tokenize_pipeline.tokenizer.excerpts import may_be_excerpted
 
 
 @dataclass(frozen=True)
@@ -176,5 +177,7 @@ def _with_sample(run: Run, decision: Decision, kept: KeptTokenizer, sample: Samp
 def _trained_place(run: Run, decision: Decision, sample: Sample) -> Location:
     """What these settings gave on this sample's content, whatever files it was drawn from."""
     assert sample.facts
-    key = make_key(TRAINED_TOKENIZER, settings=decision.ids_key, sample=sample.facts.content)
+    learns_merges = run.config.tokenizer.training.model != "unigram"
+    method = {"excerpts": 1} if learns_merges and may_be_excerpted(sample.facts.bytes) else {}
+    key = make_key(TRAINED_TOKENIZER, settings=decision.ids_key, sample=sample.facts.content, **method)
     return run.project.manifest("trained", key)
