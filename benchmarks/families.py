@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.against_peers import MEGATRON, TOKENIZERS, compare
-from benchmarks.corpora import size_of
+from benchmarks.corpora import size_of, write_corpus
 from benchmarks.inputs import Inputs, hub_tokenizer
-from benchmarks.timing import agreement, listed_documents, our_documents, ours, peer, peer_python, race
+from benchmarks.timing import agreement, clear, listed_documents, our_documents, ours, peer, peer_python, race
+from tokenize_pipeline.names import WORD_ENGINE
+from tokenize_pipeline.tokenizer.encode import Encoder
 
 _OLD = TOKENIZERS, "with_tokenizers.py"
 _NEW = ("tokenizers-1", "tokenizers==1.0.1", "orjson", "numpy"), "with_tokenizers_1.py"
@@ -27,9 +29,17 @@ def families(inputs: Inputs) -> Iterator[str]:
 def loaded_by_word(inputs: Inputs) -> Iterator[str]:
     """Against `tokenizers` 1.x. Word caches gain with the size of the corpus, so both sides get the same text."""
     bert, t5 = map(hub_tokenizer, ("google-bert/bert-base-multilingual-cased", "google-t5/t5-small"))
-    yield f"WordPiece, multilingual BERT: {_against(_NEW, inputs.work, bert, inputs.mixed, inputs.mixed)}"
+    # Without the few documents that have no exact cut for so long that we refuse them.
+    refusals = [Encoder(file.read_bytes(), WORD_ENGINE, False).why_refused for file in (bert, t5)]
+    texts = {
+        name: [text for text in some if len(text) < 100_000 or not any(refused(text) for refused in refusals)]
+        for name, some in inputs.mixed_texts().items()
+    }
+    corpus = write_corpus(inputs.work / "with-cuts", texts)
+    yield f"WordPiece, multilingual BERT: {_against(_NEW, inputs.work, bert, corpus, corpus)}"
     # Unigram finds `</s>` in a text, where we keep it ordinary.
-    yield f"Unigram, T5: {_against(_NEW, inputs.work, t5, inputs.mixed, inputs.mixed, must_agree=False)}"
+    yield f"Unigram, T5: {_against(_NEW, inputs.work, t5, corpus, corpus, must_agree=False)}"
+    clear(corpus)
 
 
 def trained_by_word(inputs: Inputs) -> Iterator[str]:

@@ -38,6 +38,7 @@ class Rules:
     rate: float
     skip_bad: bool
     held_out: Location | None = None  # The set of texts that any file holds out.
+    splits_at_underscores: bool = False  # Whether the trainer does, so that it sees few words in a table of names.
 
 
 @dataclass
@@ -60,7 +61,9 @@ def read_passages(part: Part, rules: Rules) -> Iterator[Passages]:
             held_out |= contains(rules.held_out, hashes)
         owners = np.arange(len(texts))
         if sizes.max() > PASSAGE_CHARACTERS:
-            cut = [_thinned(list(_passages(text)), size) for text, size in zip(texts, sizes, strict=True)]
+            cut = [list(_passages(text)) for text in texts]
+            for n in np.flatnonzero(sizes > DISTINCT_BYTES_PER_DOCUMENT).tolist():
+                cut[n] = _thinned(cut[n], b"_" if rules.splits_at_underscores else b" ")
             owners = np.repeat(owners, list(map(len, cut)))
             texts = [passage for passages in cut for passage in passages]
             contents = [text.encode() for text in texts]
@@ -79,14 +82,12 @@ def _passages(text: str) -> Iterator[str]:
     yield text[start:]
 
 
-def _thinned(passages: list[str], size: int) -> list[str]:
+def _thinned(passages: list[str], separator: bytes) -> list[str]:
     """Those that fit the limit, drawn from throughout the document. Prose repeats its words, so most of it fits."""
-    if size <= DISTINCT_BYTES_PER_DOCUMENT:
-        return passages
     words: set[bytes] = set()
     room, kept = DISTINCT_BYTES_PER_DOCUMENT, []
     for number in sorted(range(len(passages)), key=hash_value):
-        new = set(passages[number].encode().split()) - words
+        new = set(passages[number].encode().replace(separator, b" ").split()) - words
         if (room := room - sum(map(len, new))) < 0:
             break
         words |= new

@@ -4,7 +4,6 @@ A rare word clusters in a few documents, so a vocabulary gains from a sample's m
 Short excerpts of all the documents teach nearly what the whole does, which fewer whole documents do not.
 """
 
-import functools
 import re
 from collections.abc import Callable, Iterator
 
@@ -27,7 +26,8 @@ def may_be_excerpted(sample_bytes: int) -> bool:
 def attempts(texts: Texts, sample_bytes: int, tokens: int, min_frequency: int) -> Iterator[tuple[Texts, int]]:
     """What to learn from, and how often a pair must occur there. The first that gives all the tokens is used."""
     if (stride := sample_bytes // max(BYTES_PER_TOKEN * tokens, LEAST_BYTES)) > 1:
-        yield lambda: filter(None, map(functools.partial(excerpts, stride), texts())), max(min_frequency, _LEAST_COUNT)
+        some = [found for text in texts() if (found := excerpts(stride, text))]
+        yield lambda: iter(some), max(min_frequency, _LEAST_COUNT)
     yield texts, min_frequency
 
 

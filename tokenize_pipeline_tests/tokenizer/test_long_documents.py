@@ -134,3 +134,14 @@ def test_one_document_gives_the_sample_a_bounded_amount_of_distinct_text(trainin
     training_lab.build()
     sampled = training_lab.manifest()["tokenizer_origin"]["sample"]["languages"]
     assert (sampled["en"]["bytes"], sampled["xx"]["bytes"]) == (len(repetitive.encode()), 30_000)
+
+
+@pytest.mark.parametrize(("split", "is_whole"), [("o200k", True), ("whitespace", False)])
+def test_a_table_of_names_has_few_distinct_words_unless_they_stay_whole(training_lab, monkeypatch, split, is_whole):
+    monkeypatch.setattr(sampling, "PASSAGE_CHARACTERS", 5000)
+    monkeypatch.setattr(sampling, "DISTINCT_BYTES_PER_DOCUMENT", 30_000)
+    table = " ".join(f"row{row}_column{column}" for row in range(100) for column in range(100))
+    training_lab.write("raw/en/a.jsonl", [table])
+    training_lab.set(tokenizer={"train": {"split": split, "vocab_size": 300}}).build()
+    sampled = training_lab.manifest()["tokenizer_origin"]["sample"]["languages"]["en"]
+    assert (sampled["bytes"] == len(table)) == is_whole

@@ -36,14 +36,13 @@ Histograms = dict[str, np.ndarray]
 
 
 def draw_sample(
-    run: Run, raw: list[RawCorpus], held_out: Location | None, target: Location
+    run: Run, raw: list[RawCorpus], held_out: Location | None, splits_at_underscores: bool, target: Location
 ) -> tuple[SampleFacts, FileFacts]:
     config, languages = run.config, [corpus.language for corpus in raw]
     files = {file.slot: file for corpus in raw for file in corpus.files}.values()
     parts = [part for file in files if not file.options.traits.holds_ids for part in file.parts()]
-    rules = sampling.Rules(
-        config.splits, config.sample.seed, config.sample.rate, config.on_bad_record == "skip", held_out
-    )
+    seed, rate, skip_bad = config.sample.seed, config.sample.rate, config.on_bad_record == "skip"
+    rules = sampling.Rules(config.splits, seed, rate, skip_bad, held_out, splits_at_underscores)
     census = _Census(config.sample, languages, parts)
     with run.project.scratch() as scratch:
         guesses = (

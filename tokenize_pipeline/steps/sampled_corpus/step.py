@@ -48,9 +48,14 @@ def build(run: Run, planned: Outcomes[Sample], _: Outcomes[RawCorpus]) -> Outcom
 def sample_key(run: Run, raw: list[RawCorpus]) -> str:
     held_out = {"held_out": key} if (key := union_key(raw[0].held_out.values())) else {}
     keys = {corpus.language: corpus.key for corpus in raw}
-    return make_key(
-        SAMPLED_CORPUS, raw=keys, settings=run.settings[SAMPLED_CORPUS], **held_out, **split_rule(run.config)
-    )
+    words = {"splits_at_underscores": True} if _splits_at_underscores(run) else {}
+    settings = run.settings[SAMPLED_CORPUS]
+    return make_key(SAMPLED_CORPUS, raw=keys, settings=settings, **held_out, **words, **split_rule(run.config))
+
+
+def _splits_at_underscores(run: Run) -> bool:
+    """Every split pattern does. A tokenizer that is extended may have none."""
+    return not run.config.tokenizer.load and run.config.tokenizer.training.split != "whitespace"
 
 
 def _plan_group(run: Run, group: str, raw: Outcomes[RawCorpus]) -> Outcome[Sample]:
@@ -81,6 +86,7 @@ def _draw(run: Run, planned: Outcome[Sample]) -> Outcome[Sample]:
 
     sample = planned.known
     held_out = ensure_union(run, sample.raw[0].held_out.values())
-    facts, file = draw_sample(run, sample.raw, held_out, run.project.sample_file(sample.key))
+    target = run.project.sample_file(sample.key)
+    facts, file = draw_sample(run, sample.raw, held_out, _splits_at_underscores(run), target)
     write_manifest(run.project.manifest("samples", sample.key), SampleManifest(facts.languages, sample.key, file))
     return Outcome(dataclasses.replace(sample, facts=facts), planned.causes, built=True)
