@@ -116,7 +116,7 @@ def append(inputs: Inputs) -> Iterator[str]:
 def undivided(inputs: Inputs) -> Iterator[str]:
     """What more workers do not make smaller: each one's list of the parts, and a split's table of documents."""
     count, names = 10**6, [f"en/crawl-{number:06d}.jsonl" for number in range(10**5)]
-    parts = [InputPart(f"parts/ab/{number:032x}", number // 10, {}) for number in range(count)]
+    parts = [InputPart(f"parts/ab/{number:032x}", 0, number // 10, {}) for number in range(count)]
     stored = msgspec.msgpack.encode(Catalog([InputFile(name, "line", None, False) for name in names], parts))
     tracemalloc.start()
     catalog = msgspec.msgpack.decode(stored, type=Catalog)

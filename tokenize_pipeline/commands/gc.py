@@ -30,6 +30,7 @@ _OURS = {
     **dict.fromkeys(
         ("parts", "fields", "masks", "words"), re.compile(rf"[0-9a-f]{{2}}/(?:(?P<key>{_KEY})|\.{_KEY}\.tmp)")
     ),
+    "bundles": re.compile(rf"(?P<key>{_KEY})|\.{_KEY}\.tmp"),
     "checkpoints": re.compile(rf"(?P<key>{_KEY})/.+"),
     "scratch": re.compile(rf"{_KEY}/(?P<key>).+"),
     **dict.fromkeys(("documents", "lists", "samples", "held_out", "matches"), _BY_KEY),
@@ -43,6 +44,7 @@ class Garbage:
     version_bytes: int
     for_others: dict[str, list[Location]]  # What only other configs need, by their names.
     left: list[str] = field(default_factory=list)  # What may still hold a removed document, and why.
+    rescued: dict[Location, set[str]] = field(default_factory=dict)  # The parts to keep of each bundle in `cache`.
 
     @property
     def cache_bytes(self) -> int:
@@ -104,10 +106,15 @@ def find_garbage(project: Project, needs: _Needs | None = None, keep: int = 0) -
         for name, entry in (project.cache / kind).walk().items():
             if (ours := pattern.fullmatch(name)) is None or ours["key"] in own:
                 continue
-            if ours["key"] in users:
-                garbage.for_others.setdefault(users[ours["key"]], []).append(project.cache / kind / name)
-            else:
-                garbage.cache[project.cache / kind / name] = entry.size
+            place = project.cache / kind / name
+            held = project.parts.members(place) if kind == "bundles" else {ours["key"]: True}
+            kept = {key for key, counts in held.items() if counts and (key in own or key in users)}
+            for label in {users[key] for key in kept - own}:
+                garbage.for_others.setdefault(label, []).append(place)
+            if not kept:
+                garbage.cache[place] = entry.size
+            elif len(kept) < len(held):
+                garbage.cache[place], garbage.rescued[place] = entry.size - entry.size * len(kept) // len(held), kept
     return garbage
 
 
@@ -171,6 +178,10 @@ def _delete(project: Project, garbage: Garbage, with_versions: bool) -> None:
         live = {found.inspection.preview for place in kept if (found := read_manifest(DocumentsManifest, place))}
         garbage.left.extend(erase_previews(project, live))
     for place in garbage.cache:
+        if place in garbage.rescued:
+            from tokenize_pipeline.store.bundles import copy_parts
+
+            copy_parts(place, garbage.rescued[place])
         place.remove()
     for folder in {place.parent for place in garbage.cache if place.parent.parent == project.checkpoints}:
         folder.remove()

@@ -91,12 +91,10 @@ class Workers:
         function: Callable[[Task], Result],
         batches: Iterable[list[Task]],
         size: float,
-        wide: Callable[[list[Task]], bool] = lambda _: False,
-        meanwhile: Callable[[], None] = lambda: None,
     ) -> Iterator[tuple[Task, Result | PipelineError]]:
         """As `map`, for tasks that are too small to travel alone. Each still has its own result or error."""
-        for batch, results in self.map(functools.partial(_call_each, function), batches, size, wide, meanwhile):
-            yield from zip(batch, results if isinstance(results, list) else itertools.repeat(results), strict=False)
+        for batch, results in self.map(functools.partial(_call_each, function), batches, size):
+            yield from zip(batch, each_of(results), strict=False)
 
     def all(
         self, function: Callable[[Task], Result], tasks: Iterable[Task], size: float, wide: bool = False
@@ -176,6 +174,11 @@ class Workers:
                     raise out_of_memory() from None
                 raise
             yield pending.pop(future), result
+
+
+def each_of(results: list[Result] | PipelineError) -> Iterable[Result | PipelineError]:
+    """The error of a whole task is that of each of its items."""
+    return results if isinstance(results, list) else itertools.repeat(results)
 
 
 def _import(modules: list[str]) -> None:

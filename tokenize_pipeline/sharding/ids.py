@@ -55,4 +55,4 @@ class IdFiles:
 
     def _place(self, source: int) -> Location:
         level, number = divmod(source, 1 << _LEVEL_SHIFT)
-        return self.folder / f"{level - 1}/{number}" if level else self.job.part(number)
+        return self.folder / f"{level - 1}/{number}" if level else self.job.part(number).file

@@ -10,7 +10,7 @@ import numpy as np
 from tokenize_pipeline.config.models import Packing
 from tokenize_pipeline.publishing.manifest import Frame
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import LABELLED_TYPE
+from tokenize_pipeline.store.parts import LABELLED_TYPE, StoredPart
 
 # A group or bucket costs at most about this much. A token costs one, and a document as much as its columns take.
 BUCKET_COST = 1 << 23
@@ -49,6 +49,7 @@ class KeptFields(NamedTuple):
 
 class InputPart(NamedTuple):
     path: str  # Below the cache.
+    start: int  # In that file.
     file: int
     masks: dict[str, str]  # By name: the path below the cache of a file with a byte for each document.
     kept: KeptFields | None = None
@@ -96,8 +97,9 @@ class Job:
     def save_catalog(self, catalog: Catalog) -> None:
         (self.scratch / "catalog").write(msgspec.msgpack.encode(catalog))
 
-    def part(self, number: int) -> Location:
-        return self.cache / self.catalog.parts[number].path
+    def part(self, number: int) -> StoredPart:
+        part = self.catalog.parts[number]
+        return StoredPart(self.cache / part.path, part.start)
 
     @property
     def frame_tokens(self) -> int:

@@ -15,7 +15,7 @@ from tokenize_pipeline.sharding.order import Bucket, framed_lengths
 from tokenize_pipeline.sharding.rows import Section
 from tokenize_pipeline.store.arrays import offsets
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import read_rejected
+from tokenize_pipeline.store.parts import StoredPart, read_rejected
 from tokenize_pipeline.store.sink import FileFacts, Sink
 
 
@@ -63,16 +63,16 @@ def write_pieces(
     return {name: table.facts}
 
 
-def write_rejected(task: tuple[Sequence[tuple[Location, InputFile, int]], Location]) -> FileFacts:
+def write_rejected(task: tuple[Sequence[tuple[StoredPart, InputFile, int]], Location]) -> FileFacts:
     """Given each part that has any, with its file and the lines before it."""
     parts, target = task
     with target.create(durable=True) as sink:
-        for place, file, lines in parts:
-            _copy_rejected(place, file, lines, sink)
+        for part, file, lines in parts:
+            _copy_rejected(part, file, lines, sink)
     return sink.facts
 
 
-def _copy_rejected(place: Location, file: InputFile, lines: int, sink: Sink) -> None:
-    for some in read_rejected(place):
+def _copy_rejected(part: StoredPart, file: InputFile, lines: int, sink: Sink) -> None:
+    for some in read_rejected(part):
         found = ({"file": file.name, file.unit: lines + record, "reason": reason} for record, reason in some)
         sink.write(b"".join(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE) for line in found))

@@ -15,7 +15,7 @@ from tokenize_pipeline.sharding.strata import assign_strata
 from tokenize_pipeline.sharding.survey import Group, Span
 from tokenize_pipeline.store.arrays import lists_to_arrow, offsets
 from tokenize_pipeline.store.hash_sets import contains
-from tokenize_pipeline.store.parts import DOCUMENT
+from tokenize_pipeline.store.parts import DOCUMENT, LABELLED_TYPE
 
 _FIRST_TRAINED = "first_trained"  # The position of that token in a conversation, and 0 for any other document.
 
@@ -98,6 +98,12 @@ def _read(job: Job, group: Group) -> Columns:
     def of_span(values: list[int], kind: type) -> np.ndarray:
         return np.repeat(np.array(values, kind), counts)
 
+    # The parts of one bundle are one source of ids, so that they can be read together.
+    sources, starts, firsts = [], [], dict[tuple[str, bool], int]()
+    for span, file in zip(group, files, strict=True):
+        part, is_chat = catalog.parts[span.part], catalog.files[file].is_chat
+        sources.append(firsts.setdefault((part.path, is_chat), span.part))
+        starts.append(span.start.token + part.start // (LABELLED_TYPE if is_chat else job.id_type).itemsize)
     lengths, splits = table["length"].copy(), [catalog.files[file].split for file in files]
     bounds = offsets(lengths)
     fixed = of_span([job.split_names.index(split) if split else -1 for split in splits], np.int16)
@@ -105,8 +111,8 @@ def _read(job: Job, group: Group) -> Columns:
         "hash": table["hash"][:, 0].copy(),
         "hash_rest": table["hash"][:, 1].copy(),
         "split": np.where(fixed < 0, assign_splits(table["hash"], job.splits).astype(np.int16), fixed),
-        "source": of_span([span.part for span in group], np.uint32),
-        "start": bounds[:-1] + np.repeat([span.start.token for span in group] - bounds[offsets(counts)[:-1]], counts),
+        "source": of_span(sources, np.uint32),
+        "start": bounds[:-1] + np.repeat(starts - bounds[offsets(counts)[:-1]], counts),
         "length": lengths,
         "is_bare": of_span([not catalog.files[file].is_framed for file in files], np.bool_),
         "file": of_span(files, np.uint32),

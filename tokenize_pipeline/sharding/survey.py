@@ -9,8 +9,7 @@ import numpy as np
 from tokenize_pipeline.sharding import job as sizes
 from tokenize_pipeline.sharding.job import Catalog, cost
 from tokenize_pipeline.store.arrays import cut_points, offsets
-from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import PartSummary, document_chunks, read_checked
+from tokenize_pipeline.store.parts import PartSummary, StoredPart, document_chunks, read_checked
 
 
 class Position(NamedTuple):
@@ -44,16 +43,17 @@ class Span(NamedTuple):
 Group = list[Span]
 
 
-def survey_parts(task: tuple[list[Location], bool, int]) -> list[Survey | None]:
+def survey_parts(task: tuple[list[StoredPart], bool, int]) -> list[Survey | None]:
     """None for a part that is damaged. Every byte is checked, unless the ids are not to be published."""
-    places, check_ids, limit = task
-    return [_survey(place, found, limit) if (found := read_checked(place, check_ids)) else None for place in places]
+    parts, check_ids, limit = task
+    return [survey_part(part, found, limit) if (found := read_checked(part, check_ids)) else None for part in parts]
 
 
-def _survey(place: Location, summary: PartSummary, limit: int) -> Survey:
+def survey_part(part: StoredPart, summary: PartSummary, limit: int) -> Survey:
+    """Of a part that is checked."""
     if summary.rejected_records or summary.notes:
         summary = dataclasses.replace(summary, rejected_records=[], notes=[])
-    return Survey(summary, _cuts(place, summary, limit))
+    return Survey(summary, _cuts(part, summary, limit))
 
 
 def lines_before(catalog: Catalog, surveys: Sequence[Survey]) -> Iterator[int]:
@@ -79,11 +79,11 @@ def make_groups(catalog: Catalog, surveys: Sequence[Survey], parts: range) -> li
     return groups
 
 
-def _cuts(place: Location, summary: PartSummary, limit: int) -> list[Position]:
+def _cuts(part: StoredPart, summary: PartSummary, limit: int) -> list[Position]:
     cuts = [Position(0, 0, 0)]
     if cost(summary.documents, summary.tokens) <= limit:
         return cuts + [Position(summary.documents, summary.tokens, summary.segments)] * bool(summary.documents)
-    for table in document_chunks(place, summary):
+    for table in document_chunks(part, summary):
         ends = [np.arange(len(table) + 1), offsets(table["length"]), offsets(table["segments"])]
         # In halves, so that the spans of two parts can share a group.
         chosen = cut_points(ends[1] + sizes.DOCUMENT_COST * ends[0], max(1, limit // 2))[1:]

@@ -58,7 +58,7 @@ def estimate(run: Run, plans: dict[str, Outcomes[Any]]) -> Estimate:
         stored = 4 if config.has_chat else width  # With the mask.
         sample += total * config.sample.rate * (SAMPLED_CORPUS in stale)
         if TOKENIZED_DOCUMENTS in stale:
-            uncached = [one for one in documents.parts if one.key not in project.listed_parts] if documents else None
+            uncached = [one for one in documents.parts if one.key not in project.parts] if documents else None
             missing = set(sizes) if uncached is None else {one.part.file.slot for one in uncached}
             files |= missing
             cache += sum(sizes[slot] for slot in missing) * tokens_per_byte * stored

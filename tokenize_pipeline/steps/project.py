@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.corpus.discover import locate
@@ -15,6 +16,9 @@ from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.store.keys import hash_value
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import read_manifest, update_manifest
+
+if TYPE_CHECKING:
+    from tokenize_pipeline.steps.cached_parts import CachedParts
 
 
 @dataclass(frozen=True)
@@ -57,16 +61,11 @@ class Project:
         self.checkpoints = self.cache / "checkpoints"
         self.drawn_sets = self.cache / "drawn"
 
-    def part(self, key: str) -> Location:
-        return self.cache / self.part_path(key)
-
-    def part_path(self, key: str) -> str:
-        return cached_path("parts", key)
-
     @functools.cached_property
-    def listed_parts(self) -> set[str]:
-        """The keys of those that were cached when this was first asked. It is only for estimates."""
-        return {name.rpartition("/")[2] for name in (self.cache / "parts").walk()}
+    def parts(self) -> "CachedParts":
+        from tokenize_pipeline.steps.cached_parts import CachedParts  # A run with nothing to do loads no NumPy.
+
+        return CachedParts(self.cache)
 
     def manifest(self, kind: str, key: str) -> Location:
         return self.cache / f"{kind}/{key}.json"

@@ -5,6 +5,7 @@
 The ids come first and lie end to end, so any document is one ranged read on any store.
 """
 
+import contextlib
 import dataclasses
 import gzip
 import io
@@ -12,7 +13,7 @@ import itertools
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, NamedTuple, TypeVar
 
 import numpy as np
 import orjson
@@ -20,7 +21,6 @@ import xxhash
 
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.store.counts import ChatCounts, ReadCounts, totals
-from tokenize_pipeline.store.keys import checksum
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import dump_manifest, parse_manifest
 from tokenize_pipeline.store.sink import FileFacts, Sink
@@ -32,6 +32,8 @@ UNTRAINED, LABELLED_TYPE = 1 << 31, np.dtype("<u4")
 _TAIL_BYTES = 1 << 15
 _CHUNK_DOCUMENTS = 1 << 17
 _CHUNK_BYTES = 1 << 22
+
+Footer = TypeVar("Footer")
 
 
 def id_type(largest_id: int) -> np.dtype:
@@ -53,6 +55,19 @@ class PartSummary(ReadCounts):
     @property
     def segments(self) -> int:
         return (self.body.bytes - self.rejected_bytes - self.id_bytes - self.documents * DOCUMENT.itemsize) // 4
+
+
+class StoredPart(NamedTuple):
+    file: Location
+    # In a bundle, whose index has the summary:
+    start: int = 0
+    summary: PartSummary | None = None
+
+    def read(self, start: int, end: int) -> bytes:
+        return self.file.read(self.start + start, self.start + end)
+
+    def chunks(self, start: int, end: int) -> Iterator[bytes]:
+        return (self.read(first, min(first + _CHUNK_BYTES, end)) for first in range(start, end, _CHUNK_BYTES))
 
 
 class PartTables:
@@ -97,16 +112,16 @@ class PartTables:
         return self._tables[number]
 
 
-def write_summary(sink: Sink, summary: PartSummary) -> None:
-    footer = dump_manifest(summary)
+def write_footer(sink: Sink, content: object) -> None:
+    footer = dump_manifest(content)
     sink.write(footer + len(footer).to_bytes(8, "little"))
 
 
-def join_parts(places: list[Location], target: Location) -> PartSummary:
+def join_parts(parts: list[StoredPart], target: Location) -> PartSummary:
     """Write one part that holds the documents of them all, in order. Every byte is checked on the way."""
-    summaries, tables = list(map(_intact, places, map(read_summary, places))), PartTables(_CHUNK_BYTES)
+    summaries, tables = [_intact(part, read_summary(part)) for part in parts], PartTables(_CHUNK_BYTES)
     with target.create() as sink:
-        for place, own in zip(places, summaries, strict=True):
+        for part, own in zip(parts, summaries, strict=True):
             digest, table_end = xxhash.xxh3_128(), own.id_bytes + own.documents * DOCUMENT.itemsize
             bounds = [0, own.id_bytes, table_end, own.body.bytes - own.rejected_bytes, own.body.bytes]
             for write, span in zip(
@@ -114,11 +129,11 @@ def join_parts(places: list[Location], target: Location) -> PartSummary:
                 itertools.pairwise(bounds),
                 strict=True,
             ):
-                for chunk in _chunks(place, *span):
+                for chunk in part.chunks(*span):
                     digest.update(chunk)
                     write(chunk)
-            _intact(place, own if digest.hexdigest() == own.body.xxh3_128 else None)
-            for record, reason in itertools.chain.from_iterable(read_rejected(place)):
+            _intact(part, own if digest.hexdigest() == own.body.xxh3_128 else None)
+            for record, reason in itertools.chain.from_iterable(read_rejected(part)):
                 tables.reject(record, reason)
         id_bytes, (tables_checksum, rejected_bytes) = sink.size, tables.append_to(sink)
         summary = dataclasses.replace(
@@ -132,71 +147,69 @@ def join_parts(places: list[Location], target: Location) -> PartSummary:
             rejected_bytes=rejected_bytes,
             chat=summaries[-1].chat and sum((own.chat for own in summaries if own.chat), ChatCounts()),
         )
-        write_summary(sink, summary)
+        write_footer(sink, summary)
     return summary
 
 
-def read_summary(place: Location) -> PartSummary | None:
+def read_summary(part: StoredPart) -> PartSummary | None:
     """None if the part is absent or its end is damaged."""
-    return _read_end(place)[0]
+    return _read_end(part)[0]
 
 
-def read_checked(place: Location, check_ids: bool = True) -> PartSummary | None:
+def read_checked(part: StoredPart, check_ids: bool = True) -> PartSummary | None:
     """The summary, or None if the part is absent or any of it is damaged."""
-    summary, body = _read_end(place)
+    summary, body = _read_end(part)
     if summary is None:
         return None
-    if check_ids or body is not None or summary.tables_checksum is None:
-        found = place.checksum(summary.body.bytes) if body is None else checksum(body)
-        return summary if found == summary.body.xxh3_128 else None
-    digest = xxhash.xxh3_128()
-    for chunk in _chunks(place, summary.id_bytes, summary.body.bytes):
-        digest.update(chunk)
-    return summary if digest.hexdigest() == summary.tables_checksum else None
+    start, expected, digest = 0, summary.body.xxh3_128, xxhash.xxh3_128()
+    if summary.tables_checksum and not check_ids and summary.body.bytes > _TAIL_BYTES:
+        start, expected = summary.id_bytes, summary.tables_checksum
+    with contextlib.suppress(FileNotFoundError):
+        for chunk in part.chunks(start, summary.body.bytes) if body is None else [body[start:]]:
+            digest.update(chunk)
+        return summary if digest.hexdigest() == expected else None
+    return None
 
 
-def document_chunks(place: Location, summary: PartSummary) -> Iterator[np.ndarray]:
+def document_chunks(part: StoredPart, summary: PartSummary) -> Iterator[np.ndarray]:
     """The document table, a bounded number of rows at a time."""
     for first in range(0, summary.documents, _CHUNK_DOCUMENTS):
         rows = first, min(first + _CHUNK_DOCUMENTS, summary.documents)
-        yield np.frombuffer(place.read(*(summary.id_bytes + DOCUMENT.itemsize * row for row in rows)), DOCUMENT)
+        yield np.frombuffer(part.read(*(summary.id_bytes + DOCUMENT.itemsize * row for row in rows)), DOCUMENT)
 
 
-def read_rejected(place: Location) -> Iterator[list[tuple[int, str]]]:
+def read_rejected(part: StoredPart) -> Iterator[list[tuple[int, str]]]:
     """The number and reason of each rejected record, some at a time."""
-    summary = _intact(place, read_summary(place))
+    summary = _intact(part, read_summary(part))
     if not summary.rejected_bytes:
         yield summary.rejected_records
         return
-    with place.open() as file:
-        file.seek(summary.body.bytes - summary.rejected_bytes)
-        lines = itertools.islice(gzip.GzipFile(fileobj=file), summary.rejected)  # No further, into the summary.
+    with part.file.open() as file:
+        file.seek(part.start + summary.body.bytes - summary.rejected_bytes)
+        lines = itertools.islice(gzip.GzipFile(fileobj=file), summary.rejected)  # No further, into what follows.
         while some := list(map(orjson.loads, itertools.islice(lines, 10_000))):
             yield some
 
 
-def _intact(place: Location, summary: PartSummary | None) -> PartSummary:
+def read_footer(kind: type[Footer], file: Location) -> tuple[Footer | None, int, bytes | None]:
+    """Also where it starts and, of a file so small that one read took it all, what comes before."""
+    entry = file.stat()
+    tail = file.read(max(0, entry.size - _TAIL_BYTES), entry.size) if entry else b""
+    length = int.from_bytes(tail[-8:], "little")
+    if entry is None or (start := entry.size - 8 - length) < 0:
+        return None, 0, None
+    footer = tail[-8 - length : -8] if length + 8 <= len(tail) else file.read(start, start + length)
+    return parse_manifest(kind, footer, file), start, tail[:start] if len(tail) == entry.size else None
+
+
+def _intact(part: StoredPart, summary: PartSummary | None) -> PartSummary:
     if summary is None:
-        raise PipelineError(f"{place} was changed during the run. Run again to rebuild it.")
+        raise PipelineError(f"{part.file} was changed during the run. Run again to rebuild it.")
     return summary
 
 
-def _chunks(place: Location, start: int, end: int) -> Iterator[bytes]:
-    return (place.read(first, min(first + _CHUNK_BYTES, end)) for first in range(start, end, _CHUNK_BYTES))
-
-
-def _read_end(place: Location) -> tuple[PartSummary | None, bytes | None]:
-    """The summary and, of a part so small that one read took it all, what comes before."""
-    entry = place.stat()
-    if entry is None:
-        return None, None
-    tail = place.read(max(0, entry.size - _TAIL_BYTES), entry.size)
-    length = int.from_bytes(tail[-8:], "little")
-    start = entry.size - 8 - length
-    if start < 0:
-        return None, None
-    footer = tail[-8 - length : -8] if length + 8 <= len(tail) else place.read(start)[:-8]
-    summary = parse_manifest(PartSummary, footer, place)
-    if summary is None or summary.body.bytes != start:
-        return None, None
-    return summary, tail[:start] if len(tail) == entry.size else None
+def _read_end(part: StoredPart) -> tuple[PartSummary | None, bytes | None]:
+    if part.summary:
+        return part.summary, None
+    summary, start, body = read_footer(PartSummary, part.file)
+    return (summary, body) if summary and summary.body.bytes == start else (None, None)

@@ -24,7 +24,7 @@ from tokenize_pipeline.store.hash_sets import is_among
 from tokenize_pipeline.store.keys import checksum
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import write_manifest
-from tokenize_pipeline.store.parts import document_chunks, read_checked
+from tokenize_pipeline.store.parts import StoredPart, document_chunks, read_checked
 from tokenize_pipeline.store.sealed import is_whole, read_sealed, write_sealed
 
 
@@ -54,7 +54,7 @@ def contamination_masks(run: Run, search: Search, parts: Sequence[PlannedPart]) 
         return None
     paths = {one.key: cached_path("masks", search.mask_key(one.key)) for one in parts}
     matches = words_file(run, search.key)
-    make_masks(run, parts, _mask, lambda one: (run.project.part(one.key), matches, run.project.cache / paths[one.key]))
+    make_masks(run, parts, _mask, lambda one: (run.project.parts[one.key], matches, run.project.cache / paths[one.key]))
     return [paths[one.key] for one in parts]
 
 
@@ -122,7 +122,7 @@ def _matches(task: tuple[Callable[[], tuple[list[Match], int]], Location]) -> Fi
     return Findings(checksum(content) if matches else "", len({match.text for match in matches}), common_runs)
 
 
-def _mask(task: tuple[Location, Location, Location]) -> bool | None:
+def _mask(task: tuple[StoredPart, Location, Location]) -> bool | None:
     part, matches, target = task
     if not is_whole(target):
         if (summary := read_checked(part, check_ids=False)) is None:

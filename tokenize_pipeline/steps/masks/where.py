@@ -18,7 +18,7 @@ from tokenize_pipeline.steps.source_fields import condition_of, field_names, fie
 from tokenize_pipeline.steps.tokenized_documents.documents import PlannedPart
 from tokenize_pipeline.steps.tokenized_documents.parts import read_repairing
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import document_chunks, read_checked
+from tokenize_pipeline.store.parts import StoredPart, document_chunks, read_checked
 from tokenize_pipeline.store.sealed import is_whole
 
 Task = TypeVar("Task")
@@ -32,7 +32,7 @@ class CachedFields(NamedTuple):
 class _MaskTask(NamedTuple):
     condition: Condition
     name: str  # For a message.
-    part: Location
+    part: StoredPart
     fields: Location
     target: Location
 
@@ -61,13 +61,13 @@ def where_masks(run: Run, parts: Sequence[PlannedPart], condition: str) -> list[
         one.key: _MaskTask(
             condition_of(one.part.file.source, condition),
             f"sources[{one.part.file.source}], {one.part.file.location}",
-            project.part(one.key),
+            project.parts[one.key],
             project.cache / cached.path,
             project.cache / path,
         )
         for one, cached, path in zip(parts, fields, paths, strict=True)
     }
-    make_masks(run, parts, _mask, lambda one: tasks[one.key])
+    make_masks(run, parts, _mask, lambda one: tasks[one.key]._replace(part=project.parts[one.key]))
     return paths
 
 

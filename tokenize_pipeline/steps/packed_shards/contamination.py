@@ -16,7 +16,7 @@ from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.store.arrays import strings_to_arrow
 from tokenize_pipeline.store.hash_sets import is_among
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import PartSummary, document_chunks
+from tokenize_pipeline.store.parts import PartSummary, StoredPart, document_chunks
 from tokenize_pipeline.store.sink import FileFacts
 
 _COLUMNS = ("language", "file", "record", *Match._fields[1:])
@@ -27,7 +27,7 @@ class _Listed(NamedTuple):
     file: str
     split: str | None
     lines_before: int
-    part: Location
+    part: StoredPart
     summary: PartSummary
     matches: Location
 
@@ -54,7 +54,7 @@ def write_contamination(run: Run, inputs: Inputs, folder: Location) -> dict[str,
         lines = 0
         for one, (summary, _) in zip(parts, surveys, strict=False):
             assert one.search
-            places = run.project.part(one.key), summary, words_file(run, one.search.key)
+            places = run.project.parts[one.key], summary, words_file(run, one.search.key)
             listed.append(_Listed(one.search.language, file.name, file.split, lines, *places))
             lines += summary.lines
     task = listed, run.config.splits, folder / CONTAMINATION

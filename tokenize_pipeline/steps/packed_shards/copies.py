@@ -19,14 +19,14 @@ from tokenize_pipeline.store.arrays import distinct
 from tokenize_pipeline.store.hash_sets import contains
 from tokenize_pipeline.store.keys import checksum
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import document_chunks, read_checked
+from tokenize_pipeline.store.parts import StoredPart, document_chunks, read_checked
 
 # About what searching one part's table costs, in bytes of text to encode.
 _PART_COST = 1 << 16
 
 
 class _Search(NamedTuple):
-    parts: list[tuple[Location, str | None]]  # With the split of each one's file.
+    parts: list[tuple[StoredPart, str | None]]  # With the split of each one's file.
     splits: dict[str, float]
     held_out: Location
 
@@ -49,19 +49,19 @@ def _search(run: Run, parts: list[tuple[str, str | None]], held_out: frozenset[s
     run.may_read(_PART_COST * len(parts))
     place = ensure_union(run, held_out)
     assert place
-    placed = [(run.project.part(key), split) for key, split in parts]
+    placed = [(run.project.parts[key], split) for key, split in parts]
     tasks = [_Search(batch, run.config.splits, place) for batch in batches(placed, lambda _: _PART_COST)]
     return [hashes for batch in run.workers.all(_search_parts, tasks, _PART_COST * len(parts)) for hashes in batch]
 
 
 def _search_parts(task: _Search) -> list[np.ndarray | None]:
-    def search(place: Location, split: str | None) -> np.ndarray | None:
+    def search(part: StoredPart, split: str | None) -> np.ndarray | None:
         if split not in (None, TRAIN):
             return np.zeros(0, "<u8")
-        if (summary := read_checked(place, check_ids=False)) is None:
+        if (summary := read_checked(part, check_ids=False)) is None:
             return None
         found = [np.zeros(0, "<u8")]
-        for hashes in (table["hash"] for table in document_chunks(place, summary)):
+        for hashes in (table["hash"] for table in document_chunks(part, summary)):
             found.append(
                 distinct(hashes[contains(task.held_out, hashes) & ~is_held_out(hashes, split, task.splits), 0])
             )

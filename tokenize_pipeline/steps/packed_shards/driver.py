@@ -143,7 +143,7 @@ def _write_rejected(run: Run, inputs: Inputs, target: Location) -> FileFacts:
     for file, parts in inputs:
         lines = 0
         for planned, (summary, _) in zip(parts, surveys, strict=False):
-            found += [(run.project.part(planned.key), file, lines)] * bool(summary.rejected)
+            found += [(run.project.parts[planned.key], file, lines)] * bool(summary.rejected)
             lines += summary.lines
     return run.workers.all(write_rejected, [(found, target)], 0)[0]
 

@@ -1,6 +1,7 @@
 """From tokenized documents to a job for `sharding`: their parts are checked, repaired and selected from."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from tokenize_pipeline.publishing.manifest import Frame
 from tokenize_pipeline.sharding import job as sizes
 from tokenize_pipeline.sharding.job import CONTAMINATED, WHERE, Catalog, InputFile, InputPart, Job
 from tokenize_pipeline.sharding.selection import Selection, select
-from tokenize_pipeline.sharding.survey import Survey, make_groups, survey_parts
+from tokenize_pipeline.sharding.survey import Survey, make_groups, survey_part, survey_parts
 from tokenize_pipeline.steps.masks.kept_fields import kept_fields
 from tokenize_pipeline.steps.packed_shards.version import document_eos
 from tokenize_pipeline.steps.run import Run
@@ -21,9 +22,10 @@ from tokenize_pipeline.steps.tokenized_documents.encoders import encode_by_refer
 from tokenize_pipeline.steps.tokenized_documents.parts import read_repairing
 from tokenize_pipeline.steps.trained_tokenizer.fit import adds_bos
 from tokenize_pipeline.steps.trained_tokenizer.step import ReadyTokenizer
+from tokenize_pipeline.store.bundles import are_intact
 from tokenize_pipeline.store.counts import ChatCounts, ReadCounts, RowCounts, VersionCounts, totals
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import id_type
+from tokenize_pipeline.store.parts import PartSummary, StoredPart, id_type
 
 Inputs = list[tuple[InputFile, list[PlannedPart]]]
 
@@ -85,9 +87,9 @@ def select_documents(
         held_out,
         config.chat.too_long if config.has_chat else None,
     )
-    job.save_catalog(catalog := make_catalog(run, every, kept_types))
     own = survey(run, [planned for _, parts in inputs for planned in parts], check_ids)
     surveys = own + survey(run, [planned for _, parts in earlier for planned in parts], check_ids=False)
+    job.save_catalog(catalog := make_catalog(run, every, kept_types))  # Only now, since a repair may move a part.
     groups = [make_groups(catalog, surveys, numbers) for numbers in (range(len(own)), range(len(own), len(surveys)))]
     read = ReadCounts(**totals(ReadCounts, [found.summary for found in own]))
     chat = sum((found.summary.chat for found in own if found.summary.chat), ChatCounts())
@@ -117,22 +119,44 @@ def make_catalog(run: Run, inputs: Inputs, types: bytes | None = None) -> Catalo
         for n, path in zip(chosen, contamination_masks(run, search, [every[n] for n in chosen]) or (), strict=False):
             masks[n][CONTAMINATED] = path
     kept, own_types = kept_fields(run, every)
-    paths = [run.project.part_path(one.key) for one in every]
-    return Catalog([file for file, _ in inputs], list(map(InputPart, paths, numbers, masks, kept)), types or own_types)
+    stored, root = [run.project.parts[one.key] for one in every], f"{run.project.cache.url}/"
+    paths, starts = [one.file.url.removeprefix(root) for one in stored], [one.start for one in stored]
+    parts = list(map(InputPart, paths, starts, numbers, masks, kept))
+    return Catalog([file for file, _ in inputs], parts, types or own_types)
 
 
 def survey(run: Run, parts: list[PlannedPart], check_ids: bool) -> list[Survey]:
     def work(planned: PlannedPart) -> int:
-        return planned.part.weight // (16 if check_ids else 256) + 512
+        return planned.part.weight // len(planned.part.file.languages) // (16 if check_ids else 256) + 512
 
     def read(some: list[PlannedPart]) -> list[Survey | None]:
-        tasks = [
-            ([run.project.part(one.key) for one in batch], check_ids, sizes.BUCKET_COST)
-            for batch in batches(some, work)
-        ]
-        return [found for batch in run.workers.all(survey_parts, tasks, sum(map(work, some))) for found in batch]
+        cached = run.project.parts
+        alone = [one for one in some if one.key not in cached.bundled]
+        tasks = (([cached[one.key] for one in batch], check_ids, sizes.BUCKET_COST) for batch in batches(alone, work))
+        surveys = itertools.chain.from_iterable(run.workers.all(survey_parts, tasks, sum(map(work, alone))))
+        found = dict(zip([one.key for one in alone], surveys, strict=True))
+        found |= _survey_bundled(run, {one.key: cached[one.key] for one in some if one.key not in found})
+        return [found[one.key] for one in some]
 
     return read_repairing(run, parts, read)
+
+
+def _survey_bundled(run: Run, parts: dict[str, StoredPart]) -> dict[str, Survey | None]:
+    """The driver has their summaries, so the workers only compare checksums."""
+    by_file: dict[Location, list[tuple[str, StoredPart, PartSummary]]] = {}
+    for key, part in parts.items():
+        assert part.summary
+        by_file.setdefault(part.file, []).append((key, part, part.summary))
+    tasks = [
+        (file, [(part.start, summary.body.bytes, summary.body.xxh3_128) for _, part, summary in members])
+        for file, members in by_file.items()
+    ]
+    work = sum(size // 16 + 128 for _, members in tasks for _, size, _ in members)
+    return {
+        key: survey_part(part, summary, sizes.BUCKET_COST) if is_intact else None
+        for members, answers in zip(by_file.values(), run.workers.all(are_intact, tasks, work), strict=True)
+        for (key, part, summary), is_intact in zip(members, answers, strict=True)
+    }
 
 
 def make_frame(config: Config, tokenizer: ReadyTokenizer) -> Frame:

@@ -17,7 +17,7 @@ from tokenize_pipeline.corpus.documents import Documents
 from tokenize_pipeline.corpus.files import PART_BYTES, Part
 from tokenize_pipeline.steps.tokenized_documents.part_writer import Target
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import PartSummary, join_parts, read_checked
+from tokenize_pipeline.store.parts import PartSummary, StoredPart, join_parts, read_checked
 
 LONG_PART_BYTES = 8 * PART_BYTES
 STRETCH_SECONDS = 30.0
@@ -85,7 +85,8 @@ def write_in_stretches(
             draft.place.move(own / stretches[-1].name)
     for number, (target, draft, own) in enumerate(zip(targets, drafts, folders, strict=True)):
         if stretches:
-            summaries[number] = join_parts([*(own / one.name for one in stretches), draft.place], target.place)
+            files = [*(own / one.name for one in stretches), draft.place]
+            summaries[number] = join_parts(list(map(StoredPart, files)), target.place)
         else:
             draft.place.move(target.place)
         own.remove()
@@ -99,6 +100,6 @@ def _saved(folders: list[Location]) -> list[_Stretch]:
     chain: list[_Stretch] = []
     for stretch in sorted(found):
         follows = stretch.first == (chain[-1].end if chain else 0)
-        if follows and all(read_checked(folder / stretch.name) for folder in folders):
+        if follows and all(read_checked(StoredPart(folder / stretch.name)) for folder in folders):
             chain.append(stretch)
     return chain

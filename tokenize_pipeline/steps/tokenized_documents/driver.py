@@ -133,13 +133,18 @@ def _inspect(run: Run, finished: dict[str, Finished], documents: dict[str, Docum
             options = planned.part.file.options
             whole_text = options.segments == "document" and not options.traits.holds_ids and not options.messages_field
             exact = info.lossless and whole_text and not planned.encoder.parse_special_tokens
-            tasks[id(planned)] = InspectionTask(run.project.part(planned.key), planned.encoder, unknown, exact, look)
+            tasks[id(planned)] = planned.encoder, unknown, exact, look
             chosen.append((language, planned))
 
     def inspect(parts: list[PlannedPart]) -> list[Findings | None]:
-        some = [[tasks[id(one)] for one in batch] for batch in batches(parts, lambda one: one.part.weight)]
-        found = run.workers.all(inspect_parts, some, sum(one.part.weight for one in parts))
-        return list(itertools.chain.from_iterable(found))
+        def weight(one: PlannedPart) -> int:
+            return one.part.weight // len(one.part.file.languages)
+
+        some = (
+            [InspectionTask(run.project.parts[one.key], *tasks[id(one)]) for one in batch]
+            for batch in batches(parts, weight)
+        )
+        return list(itertools.chain.from_iterable(run.workers.all(inspect_parts, some, sum(map(weight, parts)))))
 
     findings: dict[str, list[Findings]] = {}
     for (language, _), found in zip(chosen, read_repairing(run, [one for _, one in chosen], inspect), strict=True):

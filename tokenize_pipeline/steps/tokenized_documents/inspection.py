@@ -11,8 +11,15 @@ from tokenize_pipeline.corpus.documents import hash_contents
 from tokenize_pipeline.steps.tokenized_documents.documents import EncoderSpec, Inspection
 from tokenize_pipeline.steps.tokenized_documents.encoders import open_decoder
 from tokenize_pipeline.store.arrays import distinct, offsets
-from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import LABELLED_TYPE, UNTRAINED, PartSummary, document_chunks, id_type, read_checked
+from tokenize_pipeline.store.parts import (
+    LABELLED_TYPE,
+    UNTRAINED,
+    PartSummary,
+    StoredPart,
+    document_chunks,
+    id_type,
+    read_checked,
+)
 from tokenize_pipeline.tokenizer.quality import count_words
 
 _COUNTED_TOKENS = 1_000_000
@@ -37,7 +44,7 @@ class Look(NamedTuple):
 
 
 class InspectionTask(NamedTuple):
-    place: Location
+    part: StoredPart
     encoder: EncoderSpec
     unknown_id: int | None
     expect_round_trip: bool
@@ -89,9 +96,9 @@ def inspect_parts(tasks: list[InspectionTask]) -> list[Findings | None]:
     return list(map(_inspect, tasks))
 
 
-def _documents_in(place: Location, summary: PartSummary, spans: Spans) -> Iterator[_Seen]:
+def _documents_in(part: StoredPart, summary: PartSummary, spans: Spans) -> Iterator[_Seen]:
     tokens = 0
-    for table in document_chunks(place, summary):
+    for table in document_chunks(part, summary):
         bounds = tokens + offsets(table["length"])
         for start, end in spans:
             first = max(0, int(np.searchsorted(bounds, start, "right")) - 1)
@@ -102,15 +109,15 @@ def _documents_in(place: Location, summary: PartSummary, spans: Spans) -> Iterat
 
 
 def _inspect(task: InspectionTask) -> Findings | None:
-    place, spec, unknown_id, expect_round_trip, look = task
-    summary = read_checked(place, check_ids=False)
+    part, spec, unknown_id, expect_round_trip, look = task
+    summary = read_checked(part, check_ids=False)
     if summary is None:
         return None
-    found = list(_documents_in(place, summary, look.decoded)) if look.decoded else []
+    found = list(_documents_in(part, summary, look.decoded)) if look.decoded else []
     kind = LABELLED_TYPE if spec.chat else id_type(spec.largest_id)
 
     def read(start: int, end: int) -> np.ndarray:
-        ids = np.frombuffer(place.read(start * kind.itemsize, end * kind.itemsize), kind)
+        ids = np.frombuffer(part.read(start * kind.itemsize, end * kind.itemsize), kind)
         return ids & (UNTRAINED - 1) if spec.chat else ids
 
     counted = {start: read(start, end) for start, end in look.counted}
@@ -129,7 +136,7 @@ def _inspect(task: InspectionTask) -> Findings | None:
     }
     hashes = hash_contents([(texts.get(whole) or decode(*whole)).encode() for whole in checked])
     failed = sum(a != b for a, b in zip(hashes.tolist(), checked.values(), strict=True))
-    if failed and read_checked(place) is None:  # Only now is it worth reading the whole part.
+    if failed and read_checked(part) is None:  # Only now is it worth reading the whole part.
         return None
     ids = np.concatenate([np.zeros(0, kind), *counted.values()])
     return Findings(

@@ -13,7 +13,7 @@ from tokenize_pipeline.steps.tokenized_documents.encoders import open_chat_encod
 from tokenize_pipeline.steps.tokenized_documents.samples import LARGEST_CONVERSATION, SampleWriter, too_large
 from tokenize_pipeline.store.arrays import group_sums
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import LABELLED_TYPE, UNTRAINED, PartSummary, PartTables, id_type, write_summary
+from tokenize_pipeline.store.parts import LABELLED_TYPE, UNTRAINED, PartSummary, PartTables, id_type
 from tokenize_pipeline.store.sink import Sink
 from tokenize_pipeline.tokenizer.encode import ALWAYS_ENCODED_BYTES, Encoder
 
@@ -21,13 +21,11 @@ Encoders = Mapping[int, Encoder | ChatEncoder]  # By language.
 
 
 class Target(NamedTuple):
+    key: str
     language: int  # Its position among the file's languages.
     encoder: EncoderSpec
-    place: Location
-
-    @property
-    def key(self) -> str:
-        return self.place.url.rpartition("/")[2]
+    place: Location  # Of a file of its own.
+    is_listed: bool  # Whether the cache seems to have that.
 
 
 def encoders_for(reader: PartReader, targets: list[Target]) -> Encoders:
@@ -98,7 +96,7 @@ class PartWriter:
     def finish(self) -> PartSummary:
         reader, id_bytes = self._reader, self._sink.size
         tables_checksum, rejected_bytes = self.tables.append_to(self._sink)
-        summary = PartSummary(
+        return PartSummary(
             records=int(reader.records[self._language] - self._records_before),
             documents=self._documents,
             empty=int(reader.empty[self._language] - self._empty_before),
@@ -115,5 +113,3 @@ class PartWriter:
             rejected_bytes=rejected_bytes,
             chat=self._encoder.counts if isinstance(self._encoder, SampleWriter) else None,
         )
-        write_summary(self._sink, summary)
-        return summary

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from tokenize_pipeline.compute.batching import batches
 from tokenize_pipeline.compute.meter import Meter
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.compute.workers import each_of
+from tokenize_pipeline.errors import PipelineError, attempt
 from tokenize_pipeline.names import FAST_ENGINE, REFERENCE_ENGINE, SENTENCEPIECE_ENGINE, WORD_ENGINE
 from tokenize_pipeline.progress import Progress
 from tokenize_pipeline.steps.project import cached_path
@@ -16,7 +17,7 @@ from tokenize_pipeline.steps.source_fields import field_names, fields_key, with_
 from tokenize_pipeline.steps.tokenized_documents.checkpoints import is_long
 from tokenize_pipeline.steps.tokenized_documents.documents import PlannedPart
 from tokenize_pipeline.steps.tokenized_documents.part_writer import Target
-from tokenize_pipeline.steps.tokenized_documents.worker import Job, PartResult, encode_job
+from tokenize_pipeline.steps.tokenized_documents.worker import Job, PartResult, accept, encode_jobs
 from tokenize_pipeline.store.location import Location
 
 # Bounds on what one pass over a file of mixed languages keeps open.
@@ -30,9 +31,21 @@ Read = TypeVar("Read")
 
 def ensure_parts(run: Run, plans: dict[str, list[PlannedPart]], force: bool, progress: Progress) -> Results:
     """By key, each part's counts or error. Once a language has an error, its other parts are not started."""
+    known: Results = {}
+    others = []
+    for planned in _distinct(plans):
+        if not force and (found := run.project.parts.bundled.get(planned.key)) and found.summary:
+            known[planned.key] = attempt(accept, planned.part, PartResult(False, found.summary), _skips_bad(run))
+        else:
+            others.append(planned)
     with run.project.scratch() as scratch:
-        jobs = list(_jobs(run, plans, set() if force else run.project.listed_parts, scratch))
-        return _run_jobs(run, plans, jobs, force, progress.start("Tokenizing", sum(job.new_bytes for job in jobs)))
+        jobs = list(_jobs(run, others, force, scratch))
+        advance = progress.start("Tokenizing", sum(job.new_bytes for job in jobs))
+        return known | _run_jobs(run, plans, jobs, force, advance)
+
+
+def _skips_bad(run: Run) -> bool:
+    return run.config.on_bad_record == "skip"
 
 
 def _run_jobs(
@@ -66,15 +79,18 @@ def _run_jobs(
         if news := sum(meter.news() for meter in meters.values()):
             advance(news)
 
-    encode = functools.partial(encode_job, skip_bad=run.config.on_bad_record == "skip", force=force)
-    for job, answer in run.workers.map_batches(encode, tasks(), total, lambda batch: batch[0].cost > share, look):
-        for number, target in enumerate(job.targets):
-            result = results[target.key] = answer[number] if isinstance(answer, list) else answer
-            if isinstance(result, PipelineError):
-                failed |= users()[target.key]
-            elif result.built:
-                run.journal.files_tokenized.add(job.part.file.slot)
-        advance(job.new_bytes - (meters.pop(job.meter).seen if job.meter else 0))
+    cached = run.project.parts
+    encode = functools.partial(encode_jobs, skip_bad=_skips_bad(run), force=force, bundles=cached.bundle_folder)
+    for batch, answers in run.workers.map(encode, tasks(), total, lambda batch: batch[0].cost > share, look):
+        for job, answer in zip(batch, each_of(answers), strict=False):
+            for target, result in zip(job.targets, each_of(answer), strict=False):
+                results[target.key] = result
+                if isinstance(result, PipelineError):
+                    failed |= users()[target.key]
+                elif result.built:
+                    cached.add(target.key, result.bundled)
+                    run.journal.files_tokenized.add(job.part.file.slot)
+        advance(sum(job.new_bytes - (meters.pop(job.meter).seen if job.meter else 0) for job in batch))
     return results
 
 
@@ -95,12 +111,17 @@ def read_repairing(
     return [result for result in found if result is not None]
 
 
-def _jobs(run: Run, plans: dict[str, list[PlannedPart]], cached: set[str], scratch: Location) -> Iterator[Job]:
+def _jobs(run: Run, parts: list[PlannedPart], force: bool, scratch: Location) -> Iterator[Job]:
     """The same reading also caches the fields that the source needs."""
     project, names_of = run.project, functools.cache(functools.partial(field_names, run.config))
-    for some in _by_reading(plans):
-        part, targets = some[0].part, [Target(one.language, one.encoder, project.part(one.key)) for one in some]
-        is_new = any(one.key not in cached for one in some)
+    for some in _by_reading(parts):
+        targets = [
+            Target(
+                one.key, one.language, one.encoder, project.parts.file(one.key), not force and one.key in project.parts
+            )
+            for one in some
+        ]
+        part, is_new = some[0].part, not all(target.is_listed for target in targets)
         cost = part.weight * _SLOWDOWNS[some[0].encoder.engine] if is_new else _LOOKUP_COST * len(some)
         job = Job(part, targets, cost, part.size * is_new)
         if names := names_of(part.file.source):
@@ -109,11 +130,11 @@ def _jobs(run: Run, plans: dict[str, list[PlannedPart]], cached: set[str], scrat
         yield job._replace(checkpoints=project.checkpoints, meter=scratch / some[0].key) if is_long(part) else job
 
 
-def _by_reading(plans: dict[str, list[PlannedPart]]) -> list[list[PlannedPart]]:
-    """Identical files are encoded once, and a file of mixed languages is read once for all of them."""
+def _by_reading(parts: list[PlannedPart]) -> list[list[PlannedPart]]:
+    """A file of mixed languages is read once for all of them."""
     readings: list[list[PlannedPart]] = []
     latest: dict[tuple[int, str, int], tuple[list[PlannedPart], set[str]]] = {}
-    for planned in _distinct(plans):
+    for planned in parts:
         place = planned.part.file.source, planned.part.file.name, planned.part.start
         some, tokenizers = latest.get(place) or ([], set())
         tokenizers.add(planned.encoder.checksum)
@@ -125,6 +146,7 @@ def _by_reading(plans: dict[str, list[PlannedPart]]) -> list[list[PlannedPart]]:
 
 
 def _distinct(plans: dict[str, list[PlannedPart]]) -> Iterable[PlannedPart]:
+    """Identical files are encoded once."""
     first: dict[str, PlannedPart] = {}
     for planned in itertools.chain.from_iterable(plans.values()):
         first.setdefault(planned.key, planned)

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import tempfile
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,12 +13,17 @@ import numpy as np
 from tokenize_pipeline.compute.meter import Meter
 from tokenize_pipeline.corpus.documents import Documents, PartReader, bad_record
 from tokenize_pipeline.corpus.files import Part
+from tokenize_pipeline.errors import PipelineError, attempt
 from tokenize_pipeline.steps.tokenized_documents.checkpoints import OtherDocuments, write_in_stretches
 from tokenize_pipeline.steps.tokenized_documents.part_writer import Encoders, PartWriter, Target, encoders_for
+from tokenize_pipeline.store.bundles import BundleWriter, write_bundle
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import DOCUMENT, PartSummary, PartTables, read_summary
+from tokenize_pipeline.store.parts import DOCUMENT, PartSummary, PartTables, StoredPart, read_summary, write_footer
+from tokenize_pipeline.store.sink import Sink
 
 _TABLES_BYTES = 16 << 20  # Kept in memory, for all the parts of one reading.
+_SMALL_BYTES = 1 << 17
+FEWEST_IN_BUNDLE = 16
 
 
 class Job(NamedTuple):
@@ -34,59 +40,104 @@ class Job(NamedTuple):
 class PartResult(NamedTuple):
     built: bool
     summary: PartSummary  # With only the first of its rejected records.
+    bundled: StoredPart | None = None  # Where it is, if this task put it in a bundle.
 
 
-def encode_job(job: Job, skip_bad: bool, force: bool) -> list[PartResult]:
-    """A result for each target. A part that is in the cache is not built, unless forced."""
-    cached = [None if force else read_summary(target.place) for target in job.targets]
+Answer = list[PartResult] | PipelineError  # For a job: a result for each target.
+
+
+def encode_jobs(jobs: list[Job], skip_bad: bool, force: bool, bundles: Location) -> list[Answer]:
+    """A part that is in the cache is not built, unless forced."""
+    are_many = sum(len(job.targets) for job in jobs if _has_small_parts(job)) >= FEWEST_IN_BUNDLE
+    with write_bundle(bundles) as bundle:
+        return [
+            attempt(_encode_job, job, skip_bad, force, bundle if are_many and _has_small_parts(job) else None)
+            for job in jobs
+        ]
+
+
+def accept(part: Part, result: PartResult, skip_bad: bool) -> PartResult:
+    """A part in the cache may be from a run that skipped bad records."""
+    summary = result.summary
+    if summary.rejected_records and not skip_bad:
+        raise bad_record(part, *summary.rejected_records[0], all_bad=not summary.documents)
+    if len(summary.rejected_records) > 1:
+        return result._replace(summary=dataclasses.replace(summary, rejected_records=summary.rejected_records[:1]))
+    return result
+
+
+def _has_small_parts(job: Job) -> bool:
+    return job.part.weight <= _SMALL_BYTES * len(job.part.file.languages) and not job.checkpoints
+
+
+def _encode_job(job: Job, skip_bad: bool, force: bool, bundle: BundleWriter | None) -> list[PartResult]:
+    cached = [read_summary(StoredPart(one.place)) if one.is_listed else None for one in job.targets]
     missing = [target for target, summary in zip(job.targets, cached, strict=True) if summary is None]
-    built = iter(_build(job._replace(targets=missing) if any(cached) else job, skip_bad, not force) if missing else [])
-    results = []
-    for found in cached:
-        summary = found or next(built)
-        if summary.rejected_records and not skip_bad:
-            raise bad_record(job.part, *summary.rejected_records[0], all_bad=not summary.documents)
-        if len(summary.rejected_records) > 1:
-            summary = dataclasses.replace(summary, rejected_records=summary.rejected_records[:1])
-        results.append(PartResult(not found, summary))
-    return results
+    built = iter(_build(job, missing, skip_bad, not force, bundle) if missing else [])
+    return [accept(job.part, PartResult(False, found) if found else next(built), skip_bad) for found in cached]
 
 
-def _build(job: Job, skip_bad: bool, resume: bool) -> list[PartSummary]:
+def _build(
+    job: Job, targets: list[Target], skip_bad: bool, resume: bool, bundle: BundleWriter | None
+) -> list[PartResult]:
     reader = PartReader(job.part, skip_bad)
-    write = functools.partial(_write, reader, encoders_for(reader, job.targets))
+    encoders = encoders_for(reader, targets)
     with contextlib.suppress(OtherDocuments), contextlib.ExitStack() as stack:
         if job.fields:
             from tokenize_pipeline.filters.field_files import write_fields
 
             reader.on_batch = stack.enter_context(write_fields(job.fields, job.part.file.options.fields)).add
-        if not (job.checkpoints and job.meter):
-            return write(iter(reader), job.targets)
-        reader.on_progress = Meter(job.meter).report
-        return write_in_stretches(iter(reader), job.targets, job.checkpoints, write, resume)
-    return _build(job, skip_bad, resume=False)
+        if bundle:
+            return _write_bundled(reader, encoders, targets, bundle)
+        write = functools.partial(_write_files, reader, encoders)
+        if job.checkpoints and job.meter:
+            reader.on_progress = Meter(job.meter).report
+            summaries = write_in_stretches(iter(reader), targets, job.checkpoints, write, resume)
+        else:
+            summaries = write(iter(reader), targets)
+        return [PartResult(True, summary) for summary in summaries]
+    return _build(job, targets, skip_bad, False, bundle)
+
+
+def _write_files(
+    reader: PartReader, encoders: Encoders, found: Iterator[Documents], targets: list[Target]
+) -> list[PartSummary]:
+    with contextlib.ExitStack() as stack:
+        sinks = [stack.enter_context(target.place.create()) for target in targets]
+        summaries = _write(reader, encoders, found, targets, sinks)
+        for sink, summary in zip(sinks, summaries, strict=True):
+            write_footer(sink, summary)
+    return summaries
+
+
+def _write_bundled(
+    reader: PartReader, encoders: Encoders, targets: list[Target], bundle: BundleWriter
+) -> list[PartResult]:
+    with contextlib.ExitStack() as stack:
+        # One language may have all of a file's text, and a compressed file any amount.
+        bodies = [stack.enter_context(tempfile.SpooledTemporaryFile(2 * _SMALL_BYTES)) for _ in targets]
+        summaries = _write(reader, encoders, iter(reader), targets, list(map(Sink, bodies)))
+        return [
+            PartResult(True, summary, bundle.add(target.key, summary, body))
+            for target, summary, body in zip(targets, summaries, bodies, strict=True)
+        ]
 
 
 def _write(
-    reader: PartReader, encoders: Encoders, found: Iterator[Documents], targets: list[Target]
+    reader: PartReader, encoders: Encoders, found: Iterator[Documents], targets: list[Target], sinks: list[Sink]
 ) -> list[PartSummary]:
-    memory = _TABLES_BYTES // len(targets)
-
     def reject(language: int, record: int, reason: str) -> None:
         if language in writers:
             writers[language].tables.reject(record, reason)
 
-    reader.on_reject = reject
-    with contextlib.ExitStack() as stack:
-        writers = {
-            one.language: PartWriter(
-                reader, one, encoders[one.language], PartTables(memory), stack.enter_context(one.place.create())
-            )
-            for one in targets
-        }
-        for documents in found:
-            _hand_out(documents, writers)
-        return [writer.finish() for writer in writers.values()]
+    reader.on_reject, memory = reject, _TABLES_BYTES // len(targets)
+    writers = {
+        one.language: PartWriter(reader, one, encoders[one.language], PartTables(memory), sink)
+        for one, sink in zip(targets, sinks, strict=True)
+    }
+    for documents in found:
+        _hand_out(documents, writers)
+    return [writer.finish() for writer in writers.values()]
 
 
 def _hand_out(documents: Documents, writers: dict[int, PartWriter]) -> None:
