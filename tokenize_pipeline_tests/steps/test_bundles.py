@@ -12,7 +12,11 @@ from tokenize_pipeline_tests.steps.test_damage import DAMAGE
 SETTINGS = {
     "plain": {},
     "in order": {"packing": {"shuffle": False}},
-    "held out": {"splits": {"validation": 0.2}, "packing": {"deduplicate": True}, "decontaminate": {"words": 8}},
+    "held out": {
+        "splits": {"validation": 0.2},
+        "packing": {"deduplicate": True},
+        "decontaminate": {"words": 8, "against": ["validation"]},
+    },
     "sentences": {
         "sources": [{"path": "raw/{language}", "segments": "line"}],
         "packing": {"strategy": "sentences", "sequence_length": 64},
