@@ -39,8 +39,10 @@ def added_by_the_ui(inputs: Inputs, corpus: Path, repeats: int = REPEATS) -> Ite
     for _ in range(repeats):
         for name, entrant in entrants.items():
             entrant.prepare()
-            with _serving(["ui" if word == "run" else word for word in entrant.commands[0]]) as url:
+            with _serving(entrant.commands[0], folders[name]) as url:
                 times[name].append(_time_backfill(url, sorted(language.name for language in corpus.iterdir())))
+    if (folders["released"] / "out/dataset.json").exists():
+        raise SystemExit("The release's server ran today's code.")
     added = {name: statistics.median(times[name]) - entrant.seconds for name, entrant in entrants.items()}
     for name, entrant in entrants.items():
         yield f"{name}: {entrant.seconds:.1f} s by `run`, and the UI adds {added[name]:.1f} s"
@@ -48,10 +50,12 @@ def added_by_the_ui(inputs: Inputs, corpus: Path, repeats: int = REPEATS) -> Ite
 
 
 @contextlib.contextmanager
-def _serving(command: Command) -> Iterator[str]:
+def _serving(run: Command, folder: Path) -> Iterator[str]:
+    # Dagster drops the first entry of sys.path, which must therefore be the working folder and not the release.
+    command = ["ui" if word == "run" else word for word in run if word != "PYTHONSAFEPATH=1"]
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    with subprocess.Popen([*command, "--port", str(port)], stdout=subprocess.PIPE) as server:
+    with subprocess.Popen([*command, "--port", str(port)], cwd=folder, stdout=subprocess.PIPE) as server:
         try:
             server.stdout.readline()  # It says where it is once it answers.
             time.sleep(3)  # The daemon is still loading.
