@@ -8,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tokenize_pipeline.cli.main import app
+from tokenize_pipeline.quantities import human_bytes
 from tokenize_pipeline_tests.lab import COMMAND, Lab, prose
 
 
@@ -128,3 +129,7 @@ def test_verify_prints_no_secret_and_names_the_step_that_repairs_a_mixture(lab):
     printed = CliRunner().invoke(app, ["verify", str(lab.file), *overrides]).output
     assert "--force mixed_shards --set packing.seed=0\n" in printed and "hunter2" not in printed
     assert "`--force mixed_shards`" in CliRunner().invoke(app, ["verify", str(lab.root / "out")]).output
+
+
+def test_a_size_is_rounded_up_into_the_next_unit():
+    assert list(map(human_bytes, [999, 999_940, 999_960])) == ["999 B", "999.9 kB", "1.0 MB"]

@@ -221,7 +221,9 @@ def test_a_backfill_and_the_sensor_with_sources_and_output_on_s3_and_a_cluster(t
         client.pipe(f"{url}/raw/de/b.jsonl", jsonl(["more"]))
         client.rm(f"{url}/out/ru", recursive=True)
         server.start_sensor()
-        poll(lambda: len(server.runs()) > runs and server.reasons() == {})
+        poll(lambda: len(server.runs()) > runs)
+        assert server.ended(server.runs()[0]["runId"]) == "SUCCESS"
+        poll(lambda: server.reasons() == {})
         assert [run["status"] for run in server.runs()] == ["SUCCESS"] * (runs + 1)
     assert documents() == counts | {"de": counts["de"] + 1}
     assert lab.faults() == [{}] * 3
