@@ -24,7 +24,7 @@ _BYTES_ONLY = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": F
 _MARK_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
 # The two engines' regular expressions class these characters differently.
 _DISPUTED = "\u017f\u180e"
-_PLAIN_TOKEN = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
+_NO_FLAGS = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
 
 
 @dataclass
@@ -151,7 +151,12 @@ def _match_numbers(form: FastForm, matched: list[Spec]) -> None:
     form.stand_ins = "".join(number for number in numbers if number not in ids)
     form.first_stand_in = max([*model["vocab"].values(), *(token["id"] for token in form.spec["added_tokens"])]) + 1
     ids |= {number: n for n, number in enumerate(form.stand_ins, form.first_stand_in)}
-    form.spec["added_tokens"] = matched + [_PLAIN_TOKEN | {"content": number, "id": n} for number, n in ids.items()]
+    form.spec["added_tokens"] = matched + [plain_token(number, n) for number, n in ids.items()]
+
+
+def plain_token(content: str, number: int) -> Spec:
+    """An added token. Unlike the reference, fastokens gives it the id as written."""
+    return {"content": content, "id": number, **_NO_FLAGS}
 
 
 @functools.cache

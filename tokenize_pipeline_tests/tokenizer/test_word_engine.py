@@ -1,18 +1,21 @@
 """Word by word, the ids are those that the reference gives for the whole text."""
 
+import base64
 import functools
 import json
 import random
+import string
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tokenizers import AddedToken, Regex, Tokenizer, pre_tokenizers
+from tokenizers import AddedToken, Regex, Tokenizer, models, pre_tokenizers
 
 from tokenize_pipeline import PipelineError
 from tokenize_pipeline.names import REFERENCE_ENGINE, WORD_ENGINE
 from tokenize_pipeline.tokenizer import encode, patterns, word_engine
+from tokenize_pipeline.tokenizer import reference as references
 from tokenize_pipeline.tokenizer.encode import Encoder, choose_engine
 from tokenize_pipeline.tokenizer.word_cuts import WordCutter, word_rules
 from tokenize_pipeline_tests.lab import ALL_TEXTS, prose
@@ -98,9 +101,28 @@ def test_each_split_pattern_cuts_where_the_words_are_cut():
         assert by_word == [piece for text in texts for piece, _ in split(text)]
 
 
-def test_a_text_too_long_for_offsets_keeps_its_place(monkeypatch):
-    monkeypatch.setattr(word_engine, "BATCH_CHARACTERS", 10)
-    assert_same(*engines("bert"), ["short", "one that is too long", " ", "last"])
+def test_a_word_longer_than_a_batch_keeps_its_place(monkeypatch):
+    monkeypatch.setattr(references, "BATCH_CHARACTERS", 10)
+    assert_same(*engines("bert"), ["short", "one unaccustomedly long", " ", "last"])
+
+
+@pytest.mark.parametrize("form", ["bert", "uncased", "bare", "t5"])
+def test_plain_words_of_every_length(form):
+    encoder, tokenizer = engines(form)
+    assert encoder._engine._plain
+    rng, pieces = random.Random(0), [piece.lstrip("#▁") for piece in sorted(tokenizer.get_vocab()) if piece.isascii()]
+    noise = base64.b64encode(rng.randbytes(15_000)).decode()
+    joined = ["".join(rng.choices(pieces, k=rng.randint(1, 4))) for _ in range(5000)]
+    assert_same(encoder, tokenizer, [noise, " ".join(joined), " ".join("aB3"[n % 3] * n for n in range(1, 104))])
+
+
+@pytest.mark.parametrize("missing", ["q", "##q"])
+def test_a_word_with_an_unknown_letter_is_unknown_as_a_whole(missing):
+    tokens = ["[UNK]", *(prefix + c for prefix in ("", "##") for c in string.ascii_letters + string.digits)]
+    tokens.remove(missing)
+    tokenizer = Tokenizer(models.WordPiece({token: n for n, token in enumerate(tokens)}))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    assert_same(Encoder(tokenizer.to_str(), WORD_ENGINE, False), tokenizer, ["ab qa aq b"])
 
 
 def test_the_guard_for_graphemes_is_needed():
