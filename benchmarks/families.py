@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from tokenizers import Tokenizer
+
 from benchmarks.against_peers import MEGATRON, TOKENIZERS, compare
 from benchmarks.corpora import size_of, write_corpus
 from benchmarks.inputs import Inputs, hub_tokenizer
@@ -30,7 +32,8 @@ def loaded_by_word(inputs: Inputs) -> Iterator[str]:
     """Against `tokenizers` 1.x. Word caches gain with the size of the corpus, so both sides get the same text."""
     bert, t5 = map(hub_tokenizer, ("google-bert/bert-base-multilingual-cased", "google-t5/t5-small"))
     # Without the few documents that have no exact cut for so long that we refuse them.
-    refusals = [Encoder(file.read_bytes(), WORD_ENGINE, False).why_refused for file in (bert, t5)]
+    specs = (Tokenizer.from_file(str(file)).to_str() for file in (bert, t5))
+    refusals = [Encoder(spec, WORD_ENGINE, False).why_refused for spec in specs]
     texts = {
         name: [text for text in some if len(text) < 100_000 or not any(refused(text) for refused in refusals)]
         for name, some in inputs.mixed_texts().items()
