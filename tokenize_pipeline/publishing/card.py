@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import orjson
 import yaml
 
 from tokenize_pipeline.config import Config
@@ -71,11 +72,12 @@ def _lines(published: DataSet) -> Iterator[str]:
         yield f"- `{language}`: {', '.join(map(_code, member.sources)) or 'not recorded'}"
     yield "\nIn each version, `sources.json` has each file's digest, and `documents.parquet` each text's origin."
     yield "\n## Settings"
-    users: dict[str, list[str]] = {}
+    users: dict[bytes, list[str]] = {}  # By settings, as JSON, which is far quicker to write than YAML.
     for manifest in manifests:
-        users.setdefault(yaml.safe_dump(_settings(manifest), allow_unicode=True), []).append(manifest.language)
+        users.setdefault(orjson.dumps(_settings(manifest), option=orjson.OPT_SORT_KEYS), []).append(manifest.language)
     for settings, languages in users.items():
-        yield f"\nFor {_code(first_few(languages, 30))}:\n\n{_block(settings, 'yaml')}"
+        shown = yaml.safe_dump(orjson.loads(settings), allow_unicode=True)
+        yield f"\nFor {_code(first_few(languages, 30))}:\n\n{_block(shown, 'yaml')}"
     yield "\n## Loading\n\nRun these in this folder. `tokenize-pipeline verify .` checks every file of a copy."
     for data in [*describe_data_set(published, root="."), *describe_mixtures(published, ".")]:
         size, names = counted(data.tokenizer.vocab_size, "id"), first_few([one.name for one in data.languages], 30)
