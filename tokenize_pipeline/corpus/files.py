@@ -84,9 +84,13 @@ class ReadOptions:
         version = {"version": self.traits.version} if self.traits.version > 1 else {}
         return hash_value({**options, "kind": list(self.kind), **version})
 
-    @property
+    @functools.cached_property
     def traits(self) -> Traits:
         return TRAITS[str(self.kind.format)]
+
+    @functools.cached_property
+    def expansion(self) -> int:
+        return _COMPRESSION_RATIO if self.kind.compression or self.traits.is_compressed else 1
 
     @property
     def splittable(self) -> bool:
@@ -119,11 +123,13 @@ class SourceFile(NamedTuple):
 
     @property
     def expansion(self) -> int:
-        return _COMPRESSION_RATIO if self.options.kind.compression or self.options.traits.is_compressed else 1
+        return self.options.expansion
 
     def parts(self) -> list["Part"]:
         """Fixed by the file's size alone, so that the cache does not depend on the number of workers."""
         size = self.entry.size
+        if size * _COMPRESSION_RATIO < PART_BYTES:
+            return [Part(self, 0, size)]
         splittable = self.options.splittable and self.entry.has_ranges
         count = max(1, round(size * self.expansion / PART_BYTES)) if splittable else 1
         return [Part(self, size * n // count, size * (n + 1) // count) for n in range(count)]

@@ -92,7 +92,7 @@ class Job:
 
     @property
     def catalog(self) -> Catalog:
-        return _read_catalog(self.scratch / "catalog")
+        return _read_catalog(self.scratch)
 
     def save_catalog(self, catalog: Catalog) -> None:
         (self.scratch / "catalog").write(msgspec.msgpack.encode(catalog))
@@ -111,5 +111,5 @@ def cost(documents: int, tokens: int) -> int:
 
 
 @functools.lru_cache(maxsize=4)
-def _read_catalog(place: Location) -> Catalog:
-    return msgspec.msgpack.decode(place.read(), type=Catalog)
+def _read_catalog(scratch: Location) -> Catalog:
+    return msgspec.msgpack.decode((scratch / "catalog").read(), type=Catalog)

@@ -12,7 +12,7 @@ from tokenize_pipeline.sharding import columns as cols
 from tokenize_pipeline.sharding.columns import EXTRAS, SEGMENTS, Columns
 from tokenize_pipeline.sharding.job import CONTAMINATED, WHERE, Job
 from tokenize_pipeline.sharding.strata import assign_strata
-from tokenize_pipeline.sharding.survey import Group, Span
+from tokenize_pipeline.sharding.survey import Group
 from tokenize_pipeline.store.arrays import lists_to_arrow, offsets
 from tokenize_pipeline.store.hash_sets import contains
 from tokenize_pipeline.store.parts import DOCUMENT, LABELLED_TYPE
@@ -77,12 +77,18 @@ def _fit_conversations(job: Job, columns: Columns, dropped: Dropped) -> Columns:
 
 def group_mask(job: Job, group: Group, name: str, default: bool) -> np.ndarray:
     """For each document of the group, before any is dropped. `default` is for a part that has no such mask."""
+    bounds, parts = offsets(_counts(group)).tolist(), job.catalog.parts
+    mask = np.full(bounds[-1], default)
+    for number, span in enumerate(group):
+        if path := parts[span.part].masks.get(name):
+            mask[bounds[number] : bounds[number + 1]] = read_mask(
+                job.cache / path, span.start.document, span.end.document
+            )
+    return mask
 
-    def of(span: Span) -> np.ndarray:
-        path, start, end = job.catalog.parts[span.part].masks.get(name), span.start.document, span.end.document
-        return read_mask(job.cache / path, start, end) if path else np.full(end - start, default)
 
-    return np.concatenate(list(map(of, group)))
+def _counts(group: Group) -> np.ndarray:
+    return np.array([span.end.document - span.start.document for span in group])
 
 
 def _read(job: Job, group: Group) -> Columns:
@@ -92,7 +98,7 @@ def _read(job: Job, group: Group) -> Columns:
         for span in group
     ]
     table = np.frombuffer(b"".join(tables), DOCUMENT)
-    counts = np.array([span.end.document - span.start.document for span in group])
+    counts = _counts(group)
     files = [catalog.parts[span.part].file for span in group]
 
     def of_span(values: list[int], kind: type) -> np.ndarray:

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from tokenize_pipeline.sharding import job as sizes
@@ -12,7 +13,7 @@ from tokenize_pipeline.store.arrays import cut_points, offsets
 from tokenize_pipeline.store.parts import PartSummary, StoredPart, document_chunks, read_checked
 
 
-class Position(NamedTuple):
+class Position(msgspec.Struct, frozen=True, gc=False):
     """In a part."""
 
     document: int
@@ -25,7 +26,7 @@ class Survey(NamedTuple):
     cuts: list[Position]  # From its start to its end.
 
 
-class Span(NamedTuple):
+class Span(msgspec.Struct, frozen=True, gc=False):
     """Some documents of a part."""
 
     part: int
@@ -87,5 +88,7 @@ def _cuts(part: StoredPart, summary: PartSummary, limit: int) -> list[Position]:
         ends = [np.arange(len(table) + 1), offsets(table["length"]), offsets(table["segments"])]
         # In halves, so that the spans of two parts can share a group.
         chosen = cut_points(ends[1] + sizes.DOCUMENT_COST * ends[0], max(1, limit // 2))[1:]
-        cuts += [Position(*row) for row in (np.stack(ends, axis=1)[chosen] + cuts[-1]).tolist()]
+        cuts += [
+            Position(*row) for row in (np.stack(ends, axis=1)[chosen] + msgspec.structs.astuple(cuts[-1])).tolist()
+        ]
     return cuts

@@ -24,8 +24,8 @@ from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.steps.tokenized_documents.documents import Documents
 from tokenize_pipeline.store.manifests import damaged_files
 
-# While one language waits for its last shard, the workers start on another.
-_LANGUAGES_AT_ONCE = 4
+# While one language waits for its last shard, or for the disk, the others go on.
+_LANGUAGES_AT_ONCE = 8
 
 
 def plan(run: Run, languages: list[str], documents: Outcomes[Documents]) -> Outcomes[Version]:

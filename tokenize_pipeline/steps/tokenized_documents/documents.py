@@ -1,5 +1,6 @@
 """One language's encoded documents: the parts that hold them, and what is known of them all."""
 
+import copy
 import functools
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -90,15 +91,20 @@ class Documents:
     @functools.cached_property
     def parts(self) -> list[PlannedPart]:
         """A part's key holds the file's digest and never its path, so a rename costs nothing."""
-        planned = []
+        planned, for_text = [], self.encoder.for_text
         for number, file in enumerate(self.raw.files):
             position = file.languages.index(self.raw.language)
-            encoder = self.encoder if file.options.messages_field else self.encoder.for_text
+            encoder = self.encoder if file.options.messages_field else for_text
             for part in file.parts():
                 content = [file.digest, part.start, part.end, position]
                 key = make_key("part", content=content, reader=file.options.key, tokenizer=encoder.key)
                 planned.append(PlannedPart(key, part, position, number, encoder, self.raw.search))
         return planned
+
+    def with_manifest(self, manifest: DocumentsManifest) -> "Documents":
+        built = copy.copy(self)  # Unlike `dataclasses.replace`, it keeps the parts that are planned.
+        object.__setattr__(built, "manifest", manifest)
+        return built
 
     @property
     def counts(self) -> ReadCounts:

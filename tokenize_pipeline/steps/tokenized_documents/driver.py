@@ -1,6 +1,5 @@
 """Tokenizing the stale languages, and adding up what the workers report."""
 
-import dataclasses
 import itertools
 import time
 
@@ -71,7 +70,7 @@ def tokenize(run: Run, stale: Outcomes[Documents]) -> Outcomes[Documents] | None
         for text in chat_notes(language, manifest.chat, run.config.chat.train_on) if manifest.chat else ():
             run.journal.note(text)
         write_manifest(project.manifest("documents", found.key), manifest)
-        return Outcome(dataclasses.replace(found, manifest=manifest), stale[language].causes, True, speed or None)
+        return Outcome(found.with_manifest(manifest), stale[language].causes, True, speed or None)
 
     return for_each(documents, finish)
 
