@@ -102,8 +102,12 @@ class Encoder:
 
     def encode_in_steps(self, texts: list[str], take: Take) -> np.ndarray:
         """Hand the ids to `take`, in order and a bounded number at a time. Returns how many each text has."""
-        sizes = np.fromiter(map(len, texts), np.int64, len(texts))
         longest = LONG_PIECE_CHARACTERS * self._step_characters // BATCH_CHARACTERS
+        if 0 < sum(map(len, texts)) <= longest:
+            ids, lengths = self.encode(texts)
+            take(ids)
+            return lengths
+        sizes = np.fromiter(map(len, texts), np.int64, len(texts))
         if sizes.max(initial=0) <= longest:
             return self._in_steps(texts, sizes, self.encode, take)
         cut = [list(self._reference.cutter.cut(text, longest)) for text in texts]
@@ -133,8 +137,7 @@ class Encoder:
         self, items: list[Item], sizes: np.ndarray, encode: Callable[[list[Item]], Encoded], take: Take
     ) -> np.ndarray:
         lengths = np.zeros(len(items), np.int64)
-        is_one_step = items and sizes.sum() <= self._step_characters
-        cuts = [0, len(items)] if is_one_step else cut_points(offsets(sizes), self._step_characters)
+        cuts = cut_points(offsets(sizes), self._step_characters)
         for step in map(slice, cuts, cuts[1:]):
             ids, lengths[step] = encode(items[step])
             take(ids)

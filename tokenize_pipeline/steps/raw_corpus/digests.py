@@ -12,6 +12,7 @@ from tokenize_pipeline.store.location import Location
 
 # Hashing is this much quicker than the other work on the same bytes.
 _HASHING_SPEEDUP = 30
+_OPENING_BYTES = 8192  # Opening a file costs as much as hashing so many.
 
 Digests = dict[str, str | PipelineError]  # By the file's slot.
 
@@ -31,11 +32,11 @@ def digest_files(run: Run, files: dict[str, SourceFile]) -> Digests:
     if not unknown:
         return digests
     total = sum(file.entry.size for file in unknown)
-    run.may_read(total)
+    run.may_read(work := total + _OPENING_BYTES * len(unknown))
     advance = run.journal.start("Hashing", total)
     tasks = batches(unknown, lambda file: file.entry.size // 8)
     try:
-        for file, digest in run.workers.map_batches(_hash_file, tasks, total / _HASHING_SPEEDUP + 256 * len(unknown)):
+        for file, digest in run.workers.map_batches(_hash_file, tasks, work / _HASHING_SPEEDUP):
             digests[file.slot] = digest
             if isinstance(digest, str):
                 memory.remember(file.slot, file.entry, digest)

@@ -63,7 +63,7 @@ class PartWriter:
     ) -> None:
         self._reader, self._options, self._language = reader, reader.part.file.options, target.language
         self._encoder = SampleWriter(encoder, reader, target.language) if isinstance(encoder, ChatEncoder) else encoder
-        self.tables, self._sink = tables, sink
+        self._tables, self._sink = tables, sink
         self._id_type = LABELLED_TYPE if target.encoder.chat else id_type(target.encoder.largest_id)
         self._documents = self._bytes = self._largest_id = 0
         self._records_before, self._empty_before = reader.records[target.language], reader.empty[target.language]
@@ -81,12 +81,12 @@ class PartWriter:
             lengths = self._encoder.encode_in_steps([line for document in lines for line in document], self._write_ids)
             table["segments"] = list(map(len, lines))
             table["length"] = group_sums(lengths, table["segments"])
-            self.tables.add_segments(lengths.astype("<u4").tobytes())
+            self._tables.add_segments(lengths.astype("<u4").tobytes())
         else:
             table["length"] = self._encoder.encode_in_steps(texts, self._write_ids)
         self._bytes += int(sizes.sum())
         self._documents += len(table)
-        self.tables.add_documents(table.tobytes())
+        self._tables.add_documents(table.tobytes())
 
     def _write_ids(self, ids: np.ndarray) -> None:
         bare = ids & (UNTRAINED - 1) if self._options.messages_field else ids
@@ -95,18 +95,18 @@ class PartWriter:
 
     def finish(self) -> PartSummary:
         reader, id_bytes = self._reader, self._sink.size
-        tables_checksum, rejected_bytes = self.tables.append_to(self._sink)
+        tables_checksum, rejected_bytes = self._tables.append_to(self._sink)
         return PartSummary(
             records=int(reader.records[self._language] - self._records_before),
             documents=self._documents,
             empty=int(reader.empty[self._language] - self._empty_before),
-            rejected=self.tables.rejected,
+            rejected=self._tables.rejected,
             bytes=self._bytes,
             tokens=id_bytes // self._id_type.itemsize,
             largest_id=self._largest_id,
             lines=reader.lines,
             notes=reader.notes,
-            rejected_records=self.tables.first_rejected,
+            rejected_records=self._tables.first_rejected,
             id_bytes=id_bytes,
             body=self._sink.facts,
             tables_checksum=tables_checksum,

@@ -126,13 +126,15 @@ def _write_bundled(
 def _write(
     reader: PartReader, encoders: Encoders, found: Iterator[Documents], targets: list[Target], sinks: list[Sink]
 ) -> list[PartSummary]:
-    def reject(language: int, record: int, reason: str) -> None:
-        if language in writers:
-            writers[language].tables.reject(record, reason)
+    tables = {target.language: PartTables(_TABLES_BYTES // len(targets)) for target in targets}
 
-    reader.on_reject, memory = reject, _TABLES_BYTES // len(targets)
+    def reject(language: int, record: int, reason: str) -> None:
+        if language in tables:
+            tables[language].reject(record, reason)
+
+    reader.on_reject = reject
     writers = {
-        one.language: PartWriter(reader, one, encoders[one.language], PartTables(memory), sink)
+        one.language: PartWriter(reader, one, encoders[one.language], tables[one.language], sink)
         for one, sink in zip(targets, sinks, strict=True)
     }
     for documents in found:
