@@ -49,8 +49,8 @@ class Mixture(Section):
         return [name if sources.count(name) == 1 else f"{name} (components[{n}])" for n, name in enumerate(sources)]
 
 
-def predecessors(mixtures: Mapping[str, Mixture], name: str) -> list[str]:
-    """Those that a mixture comes after, the earliest first."""
+def chain_to(mixtures: Mapping[str, Mixture], name: str) -> list[str]:
+    """The mixtures that one comes after, the earliest first, and then itself."""
     chain = [name]
     while (earlier := mixtures[chain[0]].after) is not None:
         if earlier not in mixtures or earlier in chain:
@@ -61,12 +61,12 @@ def predecessors(mixtures: Mapping[str, Mixture], name: str) -> list[str]:
             )
             raise ValueError(f"`mixtures.{chain[0]}.after` {problem}")
         chain.insert(0, earlier)
-    return chain[:-1]
+    return chain
 
 
 def check_mixtures(mixtures: Mapping[str, Mixture], sources: Sequence[str]) -> None:
     for name, mixture in mixtures.items():
-        predecessors(mixtures, name)
+        chain_to(mixtures, name)
         for number, component in enumerate(mixture.components):
             if component.source not in sources:
                 raise ValueError(

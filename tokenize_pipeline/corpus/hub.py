@@ -28,7 +28,7 @@ class HubFile(NamedTuple):
     split: str
 
 
-class Snapshot:
+class Revision:
     """A repository at one commit. What is learnt of it is kept in the cache, since it cannot change."""
 
     def __init__(self, repository: Repository, cache: Location, notes: list[str]) -> None:
@@ -69,9 +69,9 @@ class Snapshot:
         return found
 
 
-def hub_files(snapshot: Snapshot, dataset: HubDataset, configs: list[str | None]) -> Iterator[HubFile]:
+def hub_files(revision: Revision, dataset: HubDataset, configs: list[str | None]) -> Iterator[HubFile]:
     try:
-        declared = configurations(snapshot.text("README.md")) or {"default": Configuration(is_default=True)}
+        declared = configurations(revision.text("README.md")) or {"default": Configuration(is_default=True)}
     except ValueError as error:
         raise PipelineError(
             f"{dataset.name}: {error}. Name its files with `path: hf://datasets/{dataset.name}/…`."
@@ -83,10 +83,10 @@ def hub_files(snapshot: Snapshot, dataset: HubDataset, configs: list[str | None]
     }
     if len(folders) > _MOST_LISTINGS:
         folders = {posixpath.commonpath(list(folders))}
-    entries = {name: entry for folder in sorted(folders) for name, entry in snapshot.files(folder).items()}
+    entries = {name: entry for folder in sorted(folders) for name, entry in revision.files(folder).items()}
     if not entries:
         raise PipelineError(
-            f"The Hub shows no files in {snapshot.root}. Check `hub.name` and `hub.revision`. For a private data set, "
+            f"The Hub shows no files in {revision.root}. Check `hub.name` and `hub.revision`. For a private data set, "
             "run `hf auth login` first."
         )
     for config, configuration in chosen.items():
@@ -102,7 +102,7 @@ def hub_files(snapshot: Snapshot, dataset: HubDataset, configs: list[str | None]
             shared = posixpath.commonpath([posixpath.dirname(path) for path in paths])
             for path in paths:
                 name = "/".join(filter(None, (config, split, path.removeprefix(shared).lstrip("/"))))
-                yield HubFile(name, snapshot.root / path, entries[path], config, split)
+                yield HubFile(name, revision.root / path, entries[path], config, split)
 
 
 def _choose(dataset: str, declared: dict[str, Configuration], name: str | None) -> Configuration:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.config.sources import Source
-from tokenize_pipeline.corpus.hub import Snapshot, hub_files
+from tokenize_pipeline.corpus.hub import Revision, hub_files
 from tokenize_pipeline.corpus.layouts import Layout, apply_layouts
 from tokenize_pipeline.corpus.patterns import compile_pattern, excluder, spells_name, split_path
 from tokenize_pipeline.corpus.side_files import side_file, side_folder, table_format, table_refusal
@@ -69,7 +69,7 @@ def _hub_reach(config: Config, source: Source) -> Reach:
     repository = Repository(source.hub.name, source.hub.revision or "main", config.storage_options.get("hf", {}))
     languages = (config.languages or ()) if "{language}" in source.template else (None,)
     configs = {source.template.replace("{language}", language or "") or None: language for language in languages}
-    for file in hub_files(Snapshot(repository, locate(config, config.cache), reach.notes), source.hub, list(configs)):
+    for file in hub_files(Revision(repository, locate(config, config.cache), reach.notes), source.hub, list(configs)):
         if not is_excluded(file.name):
             reach.matches.append(Match(file.name, file.location, file.entry, configs[file.config], file.split))
     return reach
@@ -86,16 +86,16 @@ def _tree(config: Config, start: str, notes: list[str]) -> _Tree:
     base = locate(config, start)
     if not (on_hub := parse_hub_url(base.url, base.options)):
         return _Tree(base, base.stat, base.walk, lambda name: (base / name).read())
-    snapshot, path = Snapshot(on_hub[0], locate(config, config.cache), notes), on_hub[1]
+    revision, path = Revision(on_hub[0], locate(config, config.cache), notes), on_hub[1]
     prefix = f"{path}/".lstrip("/")
     is_like_file = "." in posixpath.basename(path)
-    listed = snapshot.files(posixpath.dirname(path) if is_like_file else path)
+    listed = revision.files(posixpath.dirname(path) if is_like_file else path)
     below = {name.removeprefix(prefix): entry for name, entry in listed.items() if name.startswith(prefix)}
     return _Tree(
-        snapshot.root / path if path else snapshot.root,
+        revision.root / path if path else revision.root,
         lambda: listed.get(path),
         lambda enter: entered(below, enter),
-        lambda name: snapshot.text(prefix + name).encode(),
+        lambda name: revision.text(prefix + name).encode(),
     )
 
 

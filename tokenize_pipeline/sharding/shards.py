@@ -11,7 +11,7 @@ import numpy as np
 
 from tokenize_pipeline.formats import get_format
 from tokenize_pipeline.formats.base import Block, Files, Shard
-from tokenize_pipeline.publishing.manifest import ShardFacts
+from tokenize_pipeline.formats.published import ShardFacts
 from tokenize_pipeline.sharding import columns as cols
 from tokenize_pipeline.sharding.columns import EXTRAS, Columns
 from tokenize_pipeline.sharding.ids import IdFiles

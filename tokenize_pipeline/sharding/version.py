@@ -11,10 +11,10 @@ from tokenize_pipeline.compute.workers import Workers
 from tokenize_pipeline.config.models import Output
 from tokenize_pipeline.formats import get_format
 from tokenize_pipeline.formats.base import AllShards, Files
+from tokenize_pipeline.formats.published import ShardFacts
 from tokenize_pipeline.publishing.manifest import (
     BatchFiles,
     BatchSplit,
-    ShardFacts,
     SplitBatch,
     SplitFacts,
     VersionManifest,

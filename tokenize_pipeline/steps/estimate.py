@@ -15,7 +15,7 @@ from tokenize_pipeline.packing.budget import divide_budget
 from tokenize_pipeline.publishing.manifest import Stratum, VersionManifest
 from tokenize_pipeline.publishing.plans import planned_strata
 from tokenize_pipeline.quantities import human_bytes
-from tokenize_pipeline.steps.mixed_shards.mixture import strata_of
+from tokenize_pipeline.steps.mixed_shards.mixture import Sources
 from tokenize_pipeline.steps.outcomes import Outcomes
 from tokenize_pipeline.steps.packed_shards.version import repacked_share
 from tokenize_pipeline.steps.raw_corpus.step import RawCorpus
@@ -86,7 +86,9 @@ def estimate(run: Run, plans: dict[str, Outcomes[Any]]) -> Estimate:
 def estimated_strata(run: Run, name: str) -> list[Stratum]:
     """A mixture's plan from the sizes of its files, for as long as they are not tokenized."""
     mixture, labels, available = run.config.mixtures[name], run.config.source_names, []
-    for component, languages in zip(mixture.components, strata_of(run.config, run.listing, mixture), strict=True):
+    for component, languages in zip(
+        mixture.components, Sources.of(run.config, run.listing).strata_of(mixture), strict=True
+    ):
         sizes = {}
         for language in languages:
             files = [f for f in run.listing.files.get(language, ()) if labels[f.source] == component.source]

@@ -289,7 +289,7 @@ BAD_SECOND = [
     ("a.json", b'["one", "\xff", "three"]', 2, "not valid utf-8"),
     ("a.csv", b"n,text\n1,one\n2,t\xffo\n3,three\n", 3, "not valid utf-8"),
     ("a.csv", b"n,text\n1,one\n2,t,w,o\n3,three\n", 3, "4 cells, but the header has 2"),
-    ("a.csv", b"n,text\n1,one\ntwo\n3,three\n", 3, "1 cells"),
+    ("a.csv", b"n,text\n1,one\ntwo\n3,three\n", 3, "1 cell,"),
     ("a.csv", b'n,text\n1,one\n2,"two\n3,three\n', 3, "never closed"),
     ("a.csv", b'n,text\n1,one\n2,"two\n3,"three"\n', 3, "after a closing quote"),
     ("a.zip", as_zip({"1.txt": b"one", "2.txt": b"\x89PNG", "3.txt": b"three"}), 2, "member '2.txt'"),

@@ -161,7 +161,7 @@ def test_a_wrong_filter_is_refused_before_any_work(web, settings, message):
 
 def test_a_filter_that_leaves_nothing_publishes_nothing(web):
     version = web.build().languages["en"]["version"]
-    with pytest.raises(RunFailed, match="en has no documents left: `where` is false or null for 30"):
+    with pytest.raises(RunFailed, match="en: No document is left, because `where` is false or null for 30"):
         source(web, where="score > 9").build()
     assert web.manifest()["version"] == version
 

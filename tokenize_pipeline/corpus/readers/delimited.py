@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from tokenize_pipeline.corpus.files import WHOLE_RECORD, ReadOptions
 from tokenize_pipeline.corpus.readers.base import Bad, Batch, Fields, Input, missing_field
 from tokenize_pipeline.corpus.streams import CHUNK_BYTES, Chunks, Unreadable, line_blocks, peek, terminated
+from tokenize_pipeline.quantities import counted
 
 MAX_TITLE_LINES = 20
 _LONE_CR = re.compile(r"\r(?!\n)")
@@ -35,8 +36,8 @@ def read_delimited(source: Input) -> Iterator[Batch]:
     if not any(line.strip() for line in first):
         return
     skipped, header = _find_header([line.replace(_HIDDEN_CR, "").encode("latin-1") for line in first], options)
-    if title := [line for line in first[:skipped] if line.strip(" \t\r\n,;")]:
-        source.notes.append(f"the header is line {skipped + 1}; the {len(title)} line(s) above it are not read")
+    if any(line.strip(" \t\r\n,;") for line in first[:skipped]):
+        source.notes.append(f"the header is line {skipped + 1}, and what stands above it is not read")
     fields = _Fields(header, options)
     numbers: list[int] = []
     rows: list[list[str] | Bad] = []
@@ -195,8 +196,8 @@ class _Rows:
     def _checked(self, row: list[str]) -> list[str] | Bad:
         if len(row) != self._width and (len(row) < self._width or any(row[self._width :])):
             return Bad(
-                f"the row has {len(row)} cells, but the header has {self._width}. Put quotes around a text that holds "
-                f"{self._header.delimiter!r} or a line end, or set `delimiter`"
+                f"the row has {counted(len(row), 'cell')}, but the header has {self._width}. "
+                f"Put quotes around a text that holds {self._header.delimiter!r} or a line end, or set `delimiter`"
             )
         # Where every line end is CRLF, in the cell as in the row, the file was converted as a whole.
         if len(self._taken) > 1 and self._taken[-1].endswith("\r\n"):

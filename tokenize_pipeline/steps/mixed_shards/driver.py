@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from dataclasses import dataclass
 
-from tokenize_pipeline.config.mixtures import predecessors
+from tokenize_pipeline.config.mixtures import chain_to
 from tokenize_pipeline.names import TRAIN
 from tokenize_pipeline.packing.budget import Quota, divide_budget
 from tokenize_pipeline.publishing.manifest import SOURCES, Batch, Keys, SourceDigests, Stratum, VersionManifest
@@ -47,7 +47,7 @@ def preview(run: Run, version: MixedVersion) -> list[Stratum]:
 def build_mixture(run: Run, version: MixedVersion) -> VersionManifest:
     with contextlib.ExitStack() as stack:
         earlier: list[order.Run] = []
-        for name in [*predecessors(run.config.mixtures, version.name), version.name]:
+        for name in chain_to(run.config.mixtures, version.name):
             scratch = stack.enter_context(run.project.scratch())
             found = _candidates(run, version, name, scratch, earlier, check_ids=name == version.name)
             cutoffs = find_cutoffs(run.workers, found.ranking, found.quotas)
@@ -137,6 +137,5 @@ def _write(
     counts = dataclasses.replace(counts, tokens=taken + sum(s.tokens for n, s in writer.splits.items() if n != TRAIN))
     batches = [Batch(version.key, "", source, [], None, splits, source or None) for source, splits in packed.items()]
     keys = Keys("", documents.tokenizer.info.key, "")
-    manifest = describe_version(run, member_name(version.name), version.key, keys, documents, counts, writer, batches)
-    chat = selected.chat if job.has_labels else None
-    return dataclasses.replace(manifest, strata=strata, settings=run.settings, chat=chat)
+    name, chat = member_name(version.name), selected.chat if job.has_labels else None
+    return describe_version(run, name, version.key, keys, documents, counts, writer, batches, chat, strata)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tokenize_pipeline.config import Config
-from tokenize_pipeline.config.mixtures import Mixture, predecessors
+from tokenize_pipeline.config.mixtures import Mixture, chain_to
 from tokenize_pipeline.corpus.discover import Listing
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.names import MIXED_SHARDS, MIXTURES, RAW_CORPUS, TOKENIZED_DOCUMENTS, TRAIN
@@ -53,12 +53,8 @@ class MixedVersion:
     manifest: VersionManifest | None  # None until it is built.
 
 
-def strata_of(config: Config, listing: Listing, mixture: Mixture) -> list[list[str]]:
-    return Sources.of(config, listing).strata_of(mixture)
-
-
 def languages_of(run: Run, name: str, sources: Sources) -> list[str]:
-    mixtures = [run.config.mixtures[other] for other in [*predecessors(run.config.mixtures, name), name]]
+    mixtures = [run.config.mixtures[other] for other in chain_to(run.config.mixtures, name)]
     found = {language for one in mixtures for strata in sources.strata_of(one) for language in strata}
     found |= sources.held_out_languages
     # One that it was published with and that has since vanished must stop it, by that language's guard.
@@ -84,7 +80,7 @@ def check_languages(config: Config, expected: list[str]) -> None:
 
 def mixture_key(run: Run, name: str, listed: Sources, documents: dict[str, Documents], held_out: frozenset[str]) -> str:
     """Only the files of its own sources count, so that a change to another source leaves it as it is."""
-    config, chain = run.config, [*predecessors(run.config.mixtures, name), name]
+    config, chain = run.config, chain_to(run.config.mixtures, name)
     sources = {component.source for other in chain for component in config.mixtures[other].components}
     sources |= listed.held_out
     labels, files = config.source_names, {}

@@ -11,7 +11,8 @@ from tokenize_pipeline.formats.tables import TableWriter
 from tokenize_pipeline.publishing.manifest import CONTAMINATION
 from tokenize_pipeline.quantities import counted
 from tokenize_pipeline.steps.masks.decontaminate import ensure_matches, matched_texts, read_matches, words_file
-from tokenize_pipeline.steps.packed_shards.sources import Inputs, survey
+from tokenize_pipeline.steps.packed_shards.sources import Inputs
+from tokenize_pipeline.steps.packed_shards.survey import survey
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.store.arrays import strings_to_arrow
 from tokenize_pipeline.store.hash_sets import is_among

@@ -15,7 +15,8 @@ from tokenize_pipeline.sharding.version import VersionWriter, shared_names
 from tokenize_pipeline.steps.causes import FileChange
 from tokenize_pipeline.steps.masks.kept_fields import kept_fields
 from tokenize_pipeline.steps.packed_shards.checks import VERSION_CHECKS
-from tokenize_pipeline.steps.packed_shards.sources import Inputs, inputs_by_name, select_documents, survey
+from tokenize_pipeline.steps.packed_shards.sources import Inputs, inputs_by_name, select_documents
+from tokenize_pipeline.steps.packed_shards.survey import survey
 from tokenize_pipeline.steps.packed_shards.version import Version, appendable, filters_of, layout_key
 from tokenize_pipeline.steps.packed_shards.writing import begin_writing, describe_version, write_version
 from tokenize_pipeline.steps.raw_corpus.held_out import ensure_union
@@ -52,7 +53,7 @@ def _write(run: Run, version: Version, advance: Callable[[float], None], staging
         packer.add([inputs[name] for name in names])
     if not writer.splits and (filtered := sum(batch.counts.filtered for batch in packer.batches if batch.counts)):
         raise PipelineError(
-            f"{used.raw.language} has no documents left: `where` is false or null for {filtered:,} of them. "
+            f"No document is left, because `where` is false or null for {filtered:,} of them. "
             "Widen it, or leave the language out of `languages`."
         )
     writer.finish(id_type(info.largest_id), config.has_chat)
@@ -68,8 +69,9 @@ def _write(run: Run, version: Version, advance: Callable[[float], None], staging
         "records": used.counts.records
     }
     keys = Keys(used.raw.key, info.key, used.key, version.copies, layout, version.matches)
+    chat = used.manifest.chat if used.manifest else None
     return describe_version(
-        run, used.raw.language, version.key, keys, used, VersionCounts(**counts), writer, packer.batches
+        run, used.raw.language, version.key, keys, used, VersionCounts(**counts), writer, packer.batches, chat, []
     )
 
 

@@ -1,31 +1,27 @@
 """From tokenized documents to a job for `sharding`: their parts are checked, repaired and selected from."""
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tokenize_pipeline.compute.batching import batches
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.config.models import Packing
 from tokenize_pipeline.corpus.splits import split_names
 from tokenize_pipeline.publishing.manifest import Frame
-from tokenize_pipeline.sharding import job as sizes
 from tokenize_pipeline.sharding.job import CONTAMINATED, WHERE, Catalog, InputFile, InputPart, Job
 from tokenize_pipeline.sharding.selection import Selection, select
-from tokenize_pipeline.sharding.survey import Survey, make_groups, survey_part, survey_parts
+from tokenize_pipeline.sharding.survey import make_groups
 from tokenize_pipeline.steps.masks.kept_fields import kept_fields
+from tokenize_pipeline.steps.packed_shards.survey import survey
 from tokenize_pipeline.steps.packed_shards.version import document_eos
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.steps.tokenized_documents.documents import Documents, PlannedPart
 from tokenize_pipeline.steps.tokenized_documents.encoders import encode_by_reference
-from tokenize_pipeline.steps.tokenized_documents.parts import read_repairing
 from tokenize_pipeline.steps.trained_tokenizer.fit import adds_bos
 from tokenize_pipeline.steps.trained_tokenizer.step import ReadyTokenizer
-from tokenize_pipeline.store.bundles import are_intact
 from tokenize_pipeline.store.counts import ChatCounts, ReadCounts, RowCounts, VersionCounts, totals
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import PartSummary, StoredPart, id_type
+from tokenize_pipeline.store.parts import id_type
 
 Inputs = list[tuple[InputFile, list[PlannedPart]]]
 
@@ -99,25 +95,7 @@ def select_documents(
 def make_catalog(run: Run, inputs: Inputs, types: bytes | None = None) -> Catalog:
     """Each part comes with its masks and its kept fields, which are built if they are not cached."""
     every = [one for _, parts in inputs for one in parts]
-    numbers = [number for number, (_, parts) in enumerate(inputs) for _ in parts]
-    masks: list[dict[str, str]] = [{} for _ in every]
-    wanted: dict[tuple[str, str], list[int]] = {}  # By the mask's name and its condition.
-    for n, (one, number) in enumerate(zip(every, numbers, strict=True)):
-        conditions = {claim.mask: claim.condition for claim in inputs[number][0].claims}
-        for name, where in (conditions | {WHERE: run.config.sources[one.part.file.source].where}).items():
-            if where:
-                wanted.setdefault((name, where), []).append(n)
-    for (name, where), chosen in wanted.items():
-        from tokenize_pipeline.steps.masks.where import where_masks
-
-        for n, path in zip(chosen, where_masks(run, [every[n] for n in chosen], where), strict=True):
-            masks[n][name] = path
-    for search in {one.search.key: one.search for one in every if one.search}.values():
-        from tokenize_pipeline.steps.masks.decontaminate import contamination_masks
-
-        chosen = [n for n, one in enumerate(every) if one.search and one.search.key == search.key]
-        for n, path in zip(chosen, contamination_masks(run, search, [every[n] for n in chosen]) or (), strict=False):
-            masks[n][CONTAMINATED] = path
+    numbers, masks = [number for number, (_, parts) in enumerate(inputs) for _ in parts], _masks(run, inputs)
     kept, own_types = kept_fields(run, every)
     stored, root = [run.project.parts[one.key] for one in every], f"{run.project.cache.url}/"
     paths, starts = [one.file.url.removeprefix(root) for one in stored], [one.start for one in stored]
@@ -125,38 +103,28 @@ def make_catalog(run: Run, inputs: Inputs, types: bytes | None = None) -> Catalo
     return Catalog([file for file, _ in inputs], parts, types or own_types)
 
 
-def survey(run: Run, parts: list[PlannedPart], check_ids: bool) -> list[Survey]:
-    def work(planned: PlannedPart) -> int:
-        return planned.part.weight // len(planned.part.file.languages) // (16 if check_ids else 256) + 512
+def _masks(run: Run, inputs: Inputs) -> list[dict[str, str]]:
+    """For each part, the path of each of its masks by name."""
+    every = [(file, one) for file, parts in inputs for one in parts]
+    wanted: dict[tuple[str, str], list[int]] = {}  # By the mask's name, and its condition or the key of its search.
+    for number, (file, one) in enumerate(every):
+        makers = {claim.mask: claim.condition for claim in file.claims}
+        makers[WHERE] = run.config.sources[one.part.file.source].where
+        makers[CONTAMINATED] = one.search.key if one.search else None
+        for name, maker in makers.items():
+            if maker:
+                wanted.setdefault((name, maker), []).append(number)
+    masks: list[dict[str, str]] = [{} for _ in every]
+    for (name, maker), chosen in wanted.items():
+        from tokenize_pipeline.steps.masks.decontaminate import contamination_masks
+        from tokenize_pipeline.steps.masks.where import where_masks
 
-    def read(some: list[PlannedPart]) -> list[Survey | None]:
-        cached = run.project.parts
-        alone = [one for one in some if one.key not in cached.bundled]
-        tasks = (([cached[one.key] for one in batch], check_ids, sizes.BUCKET_COST) for batch in batches(alone, work))
-        surveys = itertools.chain.from_iterable(run.workers.all(survey_parts, tasks, sum(map(work, alone))))
-        found = dict(zip([one.key for one in alone], surveys, strict=True))
-        found |= _survey_bundled(run, {one.key: cached[one.key] for one in some if one.key not in found})
-        return [found[one.key] for one in some]
-
-    return read_repairing(run, parts, read)
-
-
-def _survey_bundled(run: Run, parts: dict[str, StoredPart]) -> dict[str, Survey | None]:
-    """The driver has their summaries, so the workers only compare checksums."""
-    by_file: dict[Location, list[tuple[str, StoredPart, PartSummary]]] = {}
-    for key, part in parts.items():
-        assert part.summary
-        by_file.setdefault(part.file, []).append((key, part, part.summary))
-    tasks = [
-        (file, [(part.start, summary.body.bytes, summary.body.xxh3_128) for _, part, summary in members])
-        for file, members in by_file.items()
-    ]
-    work = sum(size // 16 + 128 for _, members in tasks for _, size, _ in members)
-    return {
-        key: survey_part(part, summary, sizes.BUCKET_COST) if is_intact else None
-        for members, answers in zip(by_file.values(), run.workers.all(are_intact, tasks, work), strict=True)
-        for (key, part, summary), is_intact in zip(members, answers, strict=True)
-    }
+        parts = [every[number][1] for number in chosen]
+        search = parts[0].search if name == CONTAMINATED else None
+        paths = contamination_masks(run, search, parts) if search else where_masks(run, parts, maker)
+        for number, path in zip(chosen, paths or (), strict=False):
+            masks[number][name] = path
+    return masks
 
 
 def make_frame(config: Config, tokenizer: ReadyTokenizer) -> Frame:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 from tokenize_pipeline.names import MIXED_SHARDS
-from tokenize_pipeline.publishing.manifest import Batch, Keys, VersionManifest
+from tokenize_pipeline.publishing.manifest import Batch, Keys, Stratum, VersionManifest
 from tokenize_pipeline.publishing.versions import Versions, version_name
 from tokenize_pipeline.sharding.version import VersionWriter
 from tokenize_pipeline.steps.checks import Check, enforce
@@ -12,7 +12,7 @@ from tokenize_pipeline.steps.packed_shards.sources import make_frame
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.steps.tokenized_documents.documents import Documents
 from tokenize_pipeline.steps.trained_tokenizer.step import ReadyTokenizer
-from tokenize_pipeline.store.counts import VersionCounts
+from tokenize_pipeline.store.counts import ChatCounts, VersionCounts
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.parts import id_type
 from tokenize_pipeline.store.tokenizer_folders import share_folder
@@ -52,7 +52,10 @@ def describe_version(
     counts: VersionCounts,
     writer: VersionWriter,
     batches: list[Batch],
+    chat: ChatCounts | None,
+    strata: list[Stratum],
 ) -> VersionManifest:
+    """Only a mixture has `strata`."""
     tokenizer = documents.tokenizer
     return VersionManifest(
         language=name,
@@ -64,11 +67,12 @@ def describe_version(
         id_type=id_type(tokenizer.info.largest_id).name,
         tokenizer=tokenizer.info.facts,
         tokenizer_origin=dataclasses.replace(tokenizer.kept, request_id=None, replaces=None),
-        settings={step: settings for step, settings in run.settings.items() if step != MIXED_SHARDS},
+        settings={step: settings for step, settings in run.settings.items() if strata or step != MIXED_SHARDS},
         frame=make_frame(run.config, tokenizer),
         counts=counts,
         splits=writer.splits,
         files=writer.files,
         batches=batches,
-        chat=documents.manifest.chat if documents.manifest else None,
+        chat=chat,
+        strata=strata,
     )

@@ -111,12 +111,14 @@ def _finished(journal: Journal, language: str, plan: list[PlannedPart], results:
         if not example and plan[0].encoder.chat:
             example = " A conversation with no reply of the assistant's counts as empty. Check `messages_field`."
         raise PipelineError(
-            f"{language} has no documents: of {counted(counts.records, 'record')} in {plan[0].part.file.location}"
+            f"There are no documents: of {counted(counts.records, 'record')} in {plan[0].part.file.location}"
             f"{' and other files' * bool(plan[-1].file_number)}, {counts.empty:,} are empty and "
             f"{counts.rejected:,} are rejected.{example or ' Check the files, `text_field` and `languages`.'}"
         )
     if example:
-        journal.note(f"{language}: {counted(counts.rejected, 'record')} rejected, listed in rejected.jsonl.{example}")
+        journal.note(
+            f"{language}: {counted(counts.rejected, 'record')} rejected. They are listed in rejected.jsonl.{example}"
+        )
     return done
 
 
