@@ -14,9 +14,8 @@ from tokenize_pipeline.chat.spans import Pieces
 from tokenize_pipeline.names import REFERENCE_ENGINE
 from tokenize_pipeline.store.arrays import offsets
 from tokenize_pipeline.tokenizer.encode import Encoder
-from tokenize_pipeline.tokenizer.vocabulary import Spec, steps
+from tokenize_pipeline.tokenizer.vocabulary import MARK_SPACES, Spec, steps
 
-_MARKS_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
 # Few samples spell a control token. The reference encodes this many characters while a faster engine would load.
 GUARDED_BY_REFERENCE = 1_000_000
 
@@ -134,7 +133,7 @@ def _token_sizes(spec: Spec, added: dict[int, object]) -> np.ndarray | None:
     is_byte_level = any(step["type"] == "ByteLevel" for step in splitting)
     if is_byte_level and not cleaning:
         known = list(map(len, vocab))
-    elif not is_byte_level and model.get("byte_fallback") and cleaning == [_MARKS_SPACES]:
+    elif not is_byte_level and model.get("byte_fallback") and cleaning == [MARK_SPACES]:
         is_byte = re.compile("<0x[0-9A-F]{2}>").fullmatch
         known = [1 if is_byte(token) else len(token.replace("▁", " ").encode()) for token in vocab]
     else:

@@ -54,7 +54,7 @@ def _model(train: "Train", specials: list[str], roles: dict[str, str]) -> models
     if train.model == "bpe":
         return models.BPE(**({"end_of_word_suffix": train.end_of_word_suffix} if train.end_of_word_suffix else {}))
     if "unk_token" not in roles:
-        raise PipelineError("A wordpiece model needs `tokenizer.unk_token`, one of its `special_tokens`.")
+        raise PipelineError("A wordpiece model needs `tokenizer.unk_token`. Set it to one of the `special_tokens`.")
     return models.WordPiece(
         unk_token=roles["unk_token"],
         continuing_subword_prefix=subword_prefix(train),

@@ -33,7 +33,7 @@ def saved_files(vocabulary: Vocabulary, save: "Save", chat_template: str | None)
             files["encoder.json"], files["vocab.bpe"] = pair
             # The shape of the smallest GPT-2, which users then edit.
             shape = {"n_ctx": save.model_max_length or 1024, "n_embd": 768, "n_head": 12, "n_layer": 12}
-            files["hparams.json"] = pretty_json({"n_vocab": max(tokens.values()) + 1, **shape})
+            files["hparams.json"] = pretty_json({"n_vocab": vocabulary.id_count, **shape})
     return files
 
 
@@ -83,7 +83,7 @@ def _model_config(vocabulary: Vocabulary, save: "Save") -> bytes:
 
     roles = vocabulary.role_ids()
     values = {f"{role}_id": roles.get(role) for role in ("bos_token", "eos_token", "pad_token")}
-    values["vocab_size"] = max(vocabulary.tokenizer.get_vocab().values()) + 1
+    values["vocab_size"] = vocabulary.id_count
     if save.model_max_length:
         # RoBERTa numbers its positions from after the padding id.
         skipped = roles.get("pad_token", 0) + 1 if "roberta" in save.model_type else 0

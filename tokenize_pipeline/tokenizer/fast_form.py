@@ -17,11 +17,10 @@ from tokenize_pipeline.store.arrays import offsets, ranges
 from tokenize_pipeline.tokenizer import patterns
 from tokenize_pipeline.tokenizer.pieces import Encoded
 from tokenize_pipeline.tokenizer.reference import Reference, Unsupported
-from tokenize_pipeline.tokenizer.vocabulary import Spec, steps
+from tokenize_pipeline.tokenizer.vocabulary import MARK_SPACES, Spec, matched_tokens, steps
 
 _UNICODE_FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 _BYTES_ONLY = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
-_MARK_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
 # The two engines' regular expressions class these characters differently.
 _DISPUTED = "\u017f\u180e"
 _NO_FLAGS = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
@@ -79,7 +78,7 @@ def fast_form(spec: Spec, parse_special_tokens: bool) -> FastForm:
     for step in normalizers:
         if step["type"] not in ("Lowercase", "Prepend") and "String" not in step.get("pattern", {}):
             raise Unsupported(f"the normalizer {step['type']}")
-    matched = [token for token in spec["added_tokens"] if parse_special_tokens or not token["special"]]
+    matched = matched_tokens(spec, parse_special_tokens)
     if any(
         token["normalized"] and (normalizers or (form.unicode_form and not token["content"].isascii()))
         for token in matched
@@ -130,12 +129,12 @@ def _rewrite_splitting(form: FastForm, splitting: list[Spec], normalizers: list[
         case [] if is_llama:
             pass
         case [{"type": "Split", "pattern": {"String": " "}, "invert": False}] if is_llama and normalizers == [
-            _MARK_SPACES
+            MARK_SPACES
         ]:
             form.spec["pre_tokenizer"] = None  # Gemma's, which finds no space left to split at.
         case [{"type": "Metaspace", "split": False, "replacement": mark} as step] if is_llama and not normalizers:
             form.spec["pre_tokenizer"] = None
-            normalizers.append(_MARK_SPACES | {"content": mark})
+            normalizers.append(MARK_SPACES | {"content": mark})
             if step["prepend_scheme"] != "never":
                 form.prefix, form.prefixed = " ", (" ", mark)
         case _:

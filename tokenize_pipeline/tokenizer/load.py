@@ -82,7 +82,7 @@ def _open(path: Path, split_pattern: str | None) -> Vocabulary:
     if file and is_rank_file(file.read_bytes()):
         bare = Vocabulary(open_rank_file(file, split_pattern), {})
     elif split_pattern:
-        raise PipelineError(f"`tokenizer.split_pattern` is for tiktoken rank files, and {path} is none; remove it.")
+        raise PipelineError(f"`tokenizer.split_pattern` is for tiktoken rank files, but {path} is not one. Remove it.")
     else:
         bare = _open_model(file, settings) if file else Vocabulary(*_convert_with_transformers(folder))
     tokenizer, roles = bare.tokenizer, bare.roles
@@ -178,7 +178,7 @@ def _model_type(folder: Path) -> str | None:
 def _byte_level_bpe(vocab: Path) -> Tokenizer:
     merges = vocab.with_name(vocab.name.replace("vocab.json", "merges.txt").replace("encoder.json", "vocab.bpe"))
     if not merges.exists():
-        raise PipelineError(f"{vocab} needs {merges.name} beside it.")
+        raise PipelineError(f"{vocab} needs {merges.name} beside it. Copy it there, or use a tokenizer.json.")
     tokenizer = Tokenizer(models.BPE.from_file(str(vocab), str(merges)))
     tokens = tokenizer.get_vocab()
     if "Ġ" not in tokens or any(token.endswith("</w>") for token in tokens):
@@ -196,7 +196,10 @@ def _convert_with_transformers(folder: Path) -> tuple[Tokenizer, dict[str, str]]
 
     loaded = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, local_files_only=True)
     if not hasattr(loaded, "backend_tokenizer"):
-        raise PipelineError(f"{type(loaded).__name__} in {folder} has no `tokenizers` form, so it cannot be used.")
+        raise PipelineError(
+            f"{type(loaded).__name__} in {folder} has no `tokenizers` form. "
+            "Set `tokenizer.load` to its SentencePiece .model or its rank file, if it has one."
+        )
     if not any((folder / name).exists() for name in loaded.vocab_files_names.values()):
         raise PipelineError(f"{folder} has a config but no vocabulary. Add its tokenizer.json.")
     roles = {role: str(token) for role in ROLES if (token := getattr(loaded, role, None))}

@@ -10,15 +10,17 @@ from tokenize_pipeline.store.credentials import redact
 from tokenize_pipeline.store.keys import checksum
 
 COMPANIONS = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "config.json", "*.jinja")
-_WITHOUT_TOKENIZER_JSON: tuple[str, ...] = (
+_WITHOUT_TOKENIZER_JSON = (
     "*vocab.json",
     "*merges.txt",
     "vocab.txt",
     "*.model",
     "encoder.json",
     "vocab.bpe",
+    "tekken.json",
+    "*.tiktoken",
+    "tiktoken.json",
 )
-_WITHOUT_TOKENIZER_JSON += ("tekken.json", "*.tiktoken", "tiktoken.json")
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,10 @@ class TokenizerOrigin:
                 raise PipelineError(f"`tokenizer.revision` has no effect on the local tokenizer {path}; remove it.")
             return cls(name, path)
         if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name) or name.endswith((".json", ".model", ".txt", ".tiktoken")):
-            raise PipelineError(f"The tokenizer {redact(name)} is no Hub id, and there is no such path in {root}.")
+            raise PipelineError(
+                f"The tokenizer {redact(name)} is no Hub id, and there is no such path in {root}. "
+                "Name a tokenizer's file or folder, or a Hub id such as openai-community/gpt2."
+            )
         return cls(name, None, revision)
 
     def fingerprint(self) -> list[object]:

@@ -22,7 +22,10 @@ def convert_sentencepiece(path: Path) -> tuple[Tokenizer, dict[str, str]]:
         or trainer.model_type not in (trainer.BPE, trainer.UNIGRAM)
         or trainer.treat_whitespace_as_suffix
     ):
-        raise PipelineError(f"{path} is no SentencePiece BPE or Unigram model that marks the start of words.")
+        raise PipelineError(
+            f"{path} is no SentencePiece BPE or Unigram model that marks the start of words. "
+            "Set `tokenizer.load` to the model's tokenizer.json."
+        )
     pieces = [piece.piece for piece in proto.pieces]
     if trainer.model_type == trainer.BPE:
         scores = {piece.piece: piece.score for piece in proto.pieces if piece.type == kinds.NORMAL}

@@ -12,6 +12,7 @@ from tokenize_pipeline.quantities import first_few
 from tokenize_pipeline.store.keys import hash_value
 
 Spec = dict[str, Any]  # The content of a tokenizer.json.
+MARK_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}  # The normalizer of Gemma and its like.
 
 # For a tokenizer that does not name its special tokens: the usual spellings, the likeliest first.
 _USUAL_TOKENS = {
@@ -105,6 +106,11 @@ def steps(component: Spec | None) -> list[Spec]:
         return [component]
     inner = next(value for value in component.values() if isinstance(value, list))
     return [step for item in inner for step in steps(item)]
+
+
+def matched_tokens(spec: Spec, parse_special_tokens: bool) -> list[Spec]:
+    """The added tokens that are looked for in a text."""
+    return [token for token in spec["added_tokens"] if parse_special_tokens or not token["special"]]
 
 
 def is_byte_level(spec: Spec) -> bool:

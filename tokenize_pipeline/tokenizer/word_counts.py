@@ -11,7 +11,7 @@ from tokenize_pipeline.tokenizer import patterns
 from tokenize_pipeline.tokenizer.excerpts import Texts
 from tokenize_pipeline.tokenizer.tiktoken_form import split_pattern
 from tokenize_pipeline.tokenizer.train import pieces_of
-from tokenize_pipeline.tokenizer.vocabulary import Vocabulary, is_byte_level
+from tokenize_pipeline.tokenizer.vocabulary import Vocabulary, is_byte_level, matched_tokens
 
 _SPACE_AFTER_WORD = re.compile(r" (?<=\S )")
 _MARKED_WORD = re.compile("▁*[^▁]+|▁+")
@@ -50,7 +50,7 @@ def _splitter(vocabulary: Vocabulary) -> Callable[[str], list[str]]:
         split = regex.compile(pattern.replace(r"\z", r"\Z")).findall
     else:
         split = functools.partial(_by_offsets, tokenizer.pre_tokenizer.pre_tokenize_str)
-    ordinary = [token for token in vocabulary.spec["added_tokens"] if not token["special"]]
+    ordinary = matched_tokens(vocabulary.spec, parse_special_tokens=False)
     added = [normalize(token["content"]) if token["normalized"] else token["content"] for token in ordinary]
     if not added:
         return lambda text: split(normalize(text))

@@ -12,7 +12,7 @@ import numpy as np
 from tokenize_pipeline.store.arrays import offsets
 from tokenize_pipeline.tokenizer import patterns
 from tokenize_pipeline.tokenizer.reference import Unsupported
-from tokenize_pipeline.tokenizer.vocabulary import Spec, steps
+from tokenize_pipeline.tokenizer.vocabulary import Spec, matched_tokens, steps
 
 _DROP_WHITESPACE = ("BertPreTokenizer", "Whitespace", "WhitespaceSplit")
 _BY_CHARACTER = {"BertNormalizer", "Lowercase", "NFD", "NFKD", "StripAccents"}
@@ -48,14 +48,10 @@ def drops_whitespace(spec: Spec) -> bool:
     return any(step["type"] in _DROP_WHITESPACE for step in steps(spec["pre_tokenizer"])[:1])
 
 
-def finds_added_tokens(spec: Spec, parse_special_tokens: bool) -> bool:
-    return parse_special_tokens or not all(token["special"] for token in spec["added_tokens"])
-
-
 def word_rules(spec: Spec, parse_special_tokens: bool, spaces: str = " ") -> list[Rule]:
     """`spaces` are the characters that the tokenizer drops. Raises `Unsupported` if it looks across words."""
     splitting, cleaning = steps(spec["pre_tokenizer"]), steps(spec["normalizer"])
-    kinds, finds_added = {step["type"] for step in cleaning}, finds_added_tokens(spec, parse_special_tokens)
+    kinds, finds_added = {step["type"] for step in cleaning}, matched_tokens(spec, parse_special_tokens)
     if any(step.get("prepend_scheme") == "first" for step in splitting):
         raise Unsupported("a mark on the first word alone")
     if not drops_whitespace(spec):

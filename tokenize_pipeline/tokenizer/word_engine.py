@@ -20,8 +20,8 @@ from tokenize_pipeline.tokenizer.reference import (
     in_batches,
     put_back,
 )
-from tokenize_pipeline.tokenizer.vocabulary import Spec, steps
-from tokenize_pipeline.tokenizer.word_cuts import WordCutter, drops_whitespace, finds_added_tokens, word_rules
+from tokenize_pipeline.tokenizer.vocabulary import Spec, matched_tokens, steps
+from tokenize_pipeline.tokenizer.word_cuts import WordCutter, drops_whitespace, word_rules
 
 MOST_BYTES = 200_000_000
 _BYTES_PER_WORD = 90  # Beyond its string and its ids.
@@ -46,7 +46,7 @@ class WordEngine:
         spaces = [space for space in " \t\n\r\v\f" if normalize(space).isspace()]
         self._spaces = "".join(spaces) if drops_whitespace(spec) else ""
         self._cutter = WordCutter(word_rules(spec, parse_special_tokens, self._spaces))
-        self._plain = None if finds_added_tokens(spec, parse_special_tokens) else plain_words(spec, tokenizer)
+        self._plain = None if matched_tokens(spec, parse_special_tokens) else plain_words(spec, tokenizer)
         by_grapheme = any(step["type"] == "Precompiled" for step in steps(spec["normalizer"]))
         self._known = _KnownWords(by_grapheme)
 

@@ -68,7 +68,10 @@ def _plan_group(run: Run, group: str, raw: Outcomes[RawCorpus]) -> Outcome[Sampl
         return Outcome(Sample(key or "", kept.sample if kept else None, [], None))
     if unknown := sorted(set(run.config.sample.weights or ()) - set(decision.languages)):
         known = first_few(decision.languages, 30)
-        raise PipelineError(f"`sample.weights` names {first_few(unknown)}, but the languages are {known}.")
+        raise PipelineError(
+            f"`sample.weights` names {first_few(unknown)}, but the languages are {known}. "
+            "Correct the name, or remove its weight."
+        )
     for language in decision.languages:  # A shared sample depends on every language, so a bad one blocks it.
         if error := raw[language].error:
             raise error

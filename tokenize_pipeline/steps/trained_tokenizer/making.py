@@ -87,7 +87,7 @@ def _checked_blank(config: Config, origin: TokenizerOrigin | None, files: list[S
         )
     if (size := vocabulary_size(config, origin)) < (smallest := smallest_size(config, origin)):
         raise PipelineError(
-            f"`tokenizer.train.vocab_size` is {size}, but the bytes and special tokens take {smallest}."
+            f"`tokenizer.train.vocab_size` is {size}, but the bytes and special tokens take {smallest}. Raise it."
         )
     blank = blank_vocabulary(config.tokenizer)
     blank.tokenizer.add_tokens(list(config.tokenizer.added_tokens))

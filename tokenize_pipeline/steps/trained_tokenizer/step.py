@@ -41,13 +41,10 @@ def build(
         outcome = planned[first[group]]
         if outcome.causes:
             sample = samples[first[group]].value if samples else None
-            made = (
-                _save(run, group, outcome.value)
-                if outcome.value
-                else _train(run, group, sample)
-                if sample
-                else _load(run, group)
-            )
+            if outcome.value:
+                made = _save(run, group, outcome.value)
+            else:
+                made = _train(run, group, sample) if sample else _load(run, group)
             outcome = _checked(run, group, Outcome(made, outcome.causes, built=True))
         update_manifest(kept_places(run.project, run.decisions[group].ids_key)[0], outcome.known.kept)
         return outcome
