@@ -18,8 +18,8 @@ from tokenize_pipeline.corpus.readers.base import Batch, Fields
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.filters.types import common_type, conform, to_column
 from tokenize_pipeline.store.arrays import to_arrow
+from tokenize_pipeline.store.footers import read_footer, write_footer
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.manifests import dump_manifest, parse_manifest
 from tokenize_pipeline.store.sink import FileFacts, Sink
 
 RECORD = " record"  # No field's name starts with a space.
@@ -113,8 +113,8 @@ class FieldsWriter:
         if self._collector.records:
             self._write_chunk()
         absent = sorted(self._collector.absent) if self._chunks else []
-        footer = dump_manifest(FieldsSummary(self._chunks, dump_types(self._collector.types), absent, self._sink.facts))
-        self._sink.write(footer + len(footer).to_bytes(8, "little"))
+        types = dump_types(self._collector.types)
+        write_footer(self._sink, FieldsSummary(self._chunks, types, absent, self._sink.facts))
 
     def _write_chunk(self) -> None:
         start, last, table = self._sink.size, self._collector.records[-1], self._collector.take()
@@ -134,13 +134,10 @@ def write_fields(place: Location, names: Sequence[str]) -> Iterator[FieldsWriter
 
 def read_fields_summary(place: Location, check: bool = True) -> FieldsSummary | None:
     """None if the file is absent or damaged."""
-    entry = place.stat()
-    if entry is None or entry.size < 8:
+    footer = read_footer(FieldsSummary, place)
+    if footer is None or (check and place.checksum(footer.start) != footer.content.body.xxh3_128):
         return None
-    start = entry.size - 8 - int.from_bytes(place.read(entry.size - 8, entry.size), "little")
-    summary = parse_manifest(FieldsSummary, place.read(start, entry.size - 8), place) if start >= 0 else None
-    is_whole = summary and (not check or place.checksum(start) == summary.body.xxh3_128)
-    return summary if is_whole else None
+    return footer.content
 
 
 def read_fields(place: Location, records: np.ndarray, types: dict[str, pa.DataType]) -> Iterator[pa.Table]:

@@ -14,9 +14,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import IO
 
+from tokenize_pipeline.store.footers import read_footer, write_footer
 from tokenize_pipeline.store.keys import checksum
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import PartSummary, StoredPart, read_footer, write_footer
+from tokenize_pipeline.store.parts import PartSummary, StoredPart
 from tokenize_pipeline.store.sink import Sink
 
 _ALIGNMENT = 4  # So that the ids of every part lie at a whole number of ids from the file's start.
@@ -60,8 +61,8 @@ def write_bundle(folder: Location) -> Iterator[BundleWriter]:
 
 def read_bundle(file: Location) -> dict[str, StoredPart]:
     """By key. It is empty if the file is absent or its index is damaged."""
-    index, _, _ = read_footer(_Index, file)
-    return {key: StoredPart(file, *found) for key, found in index.parts.items()} if index else {}
+    footer = read_footer(_Index, file)
+    return {key: StoredPart(file, *found) for key, found in footer.content.parts.items()} if footer else {}
 
 
 def are_intact(task: tuple[Location, list[tuple[int, int, str]]]) -> list[bool]:

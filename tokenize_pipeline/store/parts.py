@@ -13,7 +13,7 @@ import itertools
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO, NamedTuple, TypeVar
+from typing import IO, NamedTuple
 
 import numpy as np
 import orjson
@@ -21,19 +21,16 @@ import xxhash
 
 from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.store.counts import ChatCounts, ReadCounts, totals
+from tokenize_pipeline.store.footers import TAIL_BYTES, read_footer, write_footer
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.manifests import dump_manifest, parse_manifest
 from tokenize_pipeline.store.sink import FileFacts, Sink
 
 DOCUMENT = np.dtype([("hash", "<u8", 2), ("record", "<i8"), ("length", "<u4"), ("segments", "<u4")])
 # Conversations are stored in four bytes a token, with this bit set where there is no loss. Their `segments` is the
 # position of the first token that can be learned.
 UNTRAINED, LABELLED_TYPE = 1 << 31, np.dtype("<u4")
-_TAIL_BYTES = 1 << 15
 _CHUNK_DOCUMENTS = 1 << 17
 _CHUNK_BYTES = 1 << 22
-
-Footer = TypeVar("Footer")
 
 
 def id_type(largest_id: int) -> np.dtype:
@@ -112,11 +109,6 @@ class PartTables:
         return self._tables[number]
 
 
-def write_footer(sink: Sink, content: object) -> None:
-    footer = dump_manifest(content)
-    sink.write(footer + len(footer).to_bytes(8, "little"))
-
-
 def join_parts(parts: list[StoredPart], target: Location) -> PartSummary:
     """Write one part that holds the documents of them all, in order. Every byte is checked on the way."""
     summaries, tables = [_intact(part, read_summary(part)) for part in parts], PartTables(_CHUNK_BYTES)
@@ -162,7 +154,7 @@ def read_checked(part: StoredPart, check_ids: bool = True) -> PartSummary | None
     if summary is None:
         return None
     start, expected, digest = 0, summary.body.xxh3_128, xxhash.xxh3_128()
-    if summary.tables_checksum and not check_ids and summary.body.bytes > _TAIL_BYTES:
+    if summary.tables_checksum and not check_ids and summary.body.bytes > TAIL_BYTES:
         start, expected = summary.id_bytes, summary.tables_checksum
     with contextlib.suppress(FileNotFoundError):
         for chunk in part.chunks(start, summary.body.bytes) if body is None else [body[start:]]:
@@ -191,17 +183,6 @@ def read_rejected(part: StoredPart) -> Iterator[list[tuple[int, str]]]:
             yield some
 
 
-def read_footer(kind: type[Footer], file: Location) -> tuple[Footer | None, int, bytes | None]:
-    """Also where it starts and, of a file so small that one read took it all, what comes before."""
-    entry = file.stat()
-    tail = file.read(max(0, entry.size - _TAIL_BYTES), entry.size) if entry else b""
-    length = int.from_bytes(tail[-8:], "little")
-    if entry is None or (start := entry.size - 8 - length) < 0:
-        return None, 0, None
-    footer = tail[-8 - length : -8] if length + 8 <= len(tail) else file.read(start, start + length)
-    return parse_manifest(kind, footer, file), start, tail[:start] if len(tail) == entry.size else None
-
-
 def _intact(part: StoredPart, summary: PartSummary | None) -> PartSummary:
     if summary is None:
         raise PipelineError(f"{part.file} was changed during the run. Run again to rebuild it.")
@@ -211,5 +192,5 @@ def _intact(part: StoredPart, summary: PartSummary | None) -> PartSummary:
 def _read_end(part: StoredPart) -> tuple[PartSummary | None, bytes | None]:
     if part.summary:
         return part.summary, None
-    summary, start, body = read_footer(PartSummary, part.file)
-    return (summary, body) if summary and summary.body.bytes == start else (None, None)
+    found = read_footer(PartSummary, part.file)
+    return (found.content, found.body) if found and found.content.body.bytes == found.start else (None, None)

@@ -97,3 +97,17 @@ def test_gc_takes_a_removed_file_out_of_every_bundle(lab):
     assert [ids in file.read_bytes() for file in cached(lab, "bundles")] == [False]
     assert not lab.gc(dry_run=True).cache
     assert repack(lab) == 0 and lab.published_bytes() == expected
+
+
+def test_small_files_are_filtered_together_but_each_by_its_own_types(lab):
+    for number, value in enumerate([1, 2, 2.5, "4", 0, 7]):
+        lab.write(f"raw/en/{number}.jsonl", [{"text": f"{value} {n}", "score": value} for n in range(number + 1)])
+    lab.set(sources=[{"path": "raw/{language}", "where": "score::DOUBLE > 1"}]).build()
+    assert sorted(text.split()[0] for text in lab.texts()) == ["2"] * 2 + ["2.5"] * 3 + ["4"] * 4 + ["7"] * 6
+
+
+def test_the_file_on_which_a_filter_fails_is_named_among_many(lab):
+    for number in range(40):
+        lab.write(f"raw/en/{number:02d}.jsonl", [{"text": f"text {number}", "score": "N/A" if number == 7 else "3"}])
+    with pytest.raises(PipelineError, match=r"07\.jsonl: `where` .* cannot be evaluated"):
+        lab.set(sources=[{"path": "raw/{language}", "where": "score::INT > 1"}]).build()

@@ -54,7 +54,9 @@ def contamination_masks(run: Run, search: Search, parts: Sequence[PlannedPart]) 
         return None
     paths = {one.key: cached_path("masks", search.mask_key(one.key)) for one in parts}
     matches = words_file(run, search.key)
-    make_masks(run, parts, _mask, lambda one: (run.project.parts[one.key], matches, run.project.cache / paths[one.key]))
+    make_masks(
+        run, parts, _masks, lambda one: (run.project.parts[one.key], matches, run.project.cache / paths[one.key])
+    )
     return [paths[one.key] for one in parts]
 
 
@@ -120,6 +122,10 @@ def _matches(task: tuple[Callable[[], tuple[list[Match], int]], Location]) -> Fi
     matches, common_runs = task[0]()
     write_sealed(task[1], content := msgspec.msgpack.encode(matches))
     return Findings(checksum(content) if matches else "", len({match.text for match in matches}), common_runs)
+
+
+def _masks(tasks: list[tuple[StoredPart, Location, Location]]) -> list[bool | None]:
+    return list(map(_mask, tasks))
 
 
 def _mask(task: tuple[StoredPart, Location, Location]) -> bool | None:

@@ -1,8 +1,11 @@
 """Making sure that parts' fields, and the masks of conditions on them, are in the cache."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
 
 from tokenize_pipeline.compute.batching import batches
 from tokenize_pipeline.corpus.documents import PartReader
@@ -22,6 +25,9 @@ from tokenize_pipeline.store.parts import StoredPart, document_chunks, read_chec
 from tokenize_pipeline.store.sealed import is_whole
 
 Task = TypeVar("Task")
+
+_FILE_COST = 1 << 13  # Of opening a part's files, in bytes of text to encode.
+_FEW_DOCUMENTS, _FEW_BYTES = 1000, 1 << 18
 
 
 class CachedFields(NamedTuple):
@@ -67,19 +73,24 @@ def where_masks(run: Run, parts: Sequence[PlannedPart], condition: str) -> list[
         )
         for one, cached, path in zip(parts, fields, paths, strict=True)
     }
-    make_masks(run, parts, _mask, lambda one: tasks[one.key]._replace(part=project.parts[one.key]))
+    make_masks(run, parts, _masks, lambda one: tasks[one.key]._replace(part=project.parts[one.key]))
     return paths
 
 
 def make_masks(
-    run: Run, parts: Sequence[PlannedPart], write: Callable[[Task], bool | None], task_of: Callable[[PlannedPart], Task]
+    run: Run,
+    parts: Sequence[PlannedPart],
+    write: Callable[[list[Task]], list[bool | None]],
+    task_of: Callable[[PlannedPart], Task],
 ) -> None:
-    """`write` gives None for a damaged part, which is then rebuilt."""
+    """`write` gives None for each damaged part, which is then rebuilt."""
+
+    def work(one: PlannedPart) -> int:
+        return one.weight // 16 + _FILE_COST
 
     def make(some: list[PlannedPart]) -> list[bool | None]:
-        tasks = ((write, list(map(task_of, batch))) for batch in batches(some, lambda one: one.part.weight // 16))
-        found = run.workers.all(_write_each, tasks, sum(one.part.weight for one in some) / 16)
-        return [done for batch in found for done in batch]
+        tasks = (list(map(task_of, batch)) for batch in batches(some, work))
+        return [done for batch in run.workers.all(write, tasks, sum(map(work, some))) for done in batch]
 
     read_repairing(run, list(parts), make)
 
@@ -95,24 +106,47 @@ def _fields(task: tuple[Part, Location]) -> FieldsSummary:
     return summary
 
 
-def _write_each(tasks: tuple[Callable[[Task], bool | None], list[Task]]) -> list[bool | None]:
-    return list(map(*tasks))
+def _masks(tasks: list[_MaskTask]) -> list[bool | None]:
+    """A query takes a millisecond however few its rows are, so small parts with the same types share one."""
+    done: list[bool | None] = [True] * len(tasks)
+    small: dict[tuple[Condition, pa.Schema], list[tuple[_MaskTask, pa.Table]]] = {}
+    for number, task in enumerate(tasks):
+        if is_whole(task.target):
+            continue
+        summary, fields = read_checked(task.part, check_ids=False), read_fields_summary(task.fields, check=False)
+        if summary is None or fields is None:
+            done[number] = None
+            continue
+        types = {name: kind for name, kind in fields.types.items() if name in task.condition.fields}
+        records = (table["record"] for table in document_chunks(task.part, summary))
+        tables = (table for some in records for table in read_fields(task.fields, some, types))
+        if not (0 < summary.documents <= _FEW_DOCUMENTS and fields.body.bytes <= _FEW_BYTES):
+            _write_mask(task, tables)
+            continue
+        table = pa.concat_tables(list(tables))
+        small.setdefault((task.condition, table.schema), []).append((task, table))
+    for group in small.values():
+        _write_together(group)
+    return done
 
 
-def _mask(task: _MaskTask) -> bool | None:
-    if is_whole(task.target):
-        return True
-    summary, fields = read_checked(task.part, check_ids=False), read_fields_summary(task.fields, check=False)
-    if summary is None or fields is None:
-        return None
-    types = {name: fields.types[name] for name in task.condition.fields}
-    records = (table["record"] for table in document_chunks(task.part, summary))
-    tables = (table for some in records for table in read_fields(task.fields, some, types))
+def _write_together(group: list[tuple[_MaskTask, pa.Table]]) -> None:
+    tasks, tables = zip(*group, strict=True)
+    try:
+        answers = evaluate(tasks[0].condition, pa.concat_tables(tables).combine_chunks())
+    except PipelineError:
+        for task, table in group:  # To name the file.
+            _write_mask(task, [table])
+    else:
+        for task, own in zip(tasks, np.split(answers, np.cumsum(list(map(len, tables)))), strict=False):
+            write_mask(task.target, [own])
+
+
+def _write_mask(task: _MaskTask, tables: Iterable[pa.Table]) -> None:
     try:
         write_mask(task.target, (evaluate(task.condition, table) for table in tables))
     except PipelineError as error:
         raise PipelineError(f"{task.name}: `where` {error}") from None
-    return True
 
 
 def _note_absent(run: Run, parts: list[Part], cached: list[CachedFields]) -> None:

@@ -15,7 +15,7 @@ from tokenize_pipeline.store.parts import PartSummary, StoredPart
 
 def survey(run: Run, parts: list[PlannedPart], check_ids: bool) -> list[Survey]:
     def work(planned: PlannedPart) -> int:
-        return planned.part.weight // len(planned.part.file.languages) // (16 if check_ids else 256) + 512
+        return planned.weight // (16 if check_ids else 256) + 512
 
     def read(some: list[PlannedPart]) -> list[Survey | None]:
         cached = run.project.parts

@@ -47,6 +47,11 @@ class PlannedPart(NamedTuple):
     encoder: EncoderSpec
     search: Search | None  # That of its language, for held-out words.
 
+    @property
+    def weight(self) -> int:
+        """Its language's share of the part's, if all have as much."""
+        return self.part.weight // len(self.part.file.languages)
+
 
 @dataclass(frozen=True)
 class Distrust:

@@ -138,14 +138,12 @@ def _inspect(run: Run, finished: dict[str, Finished], documents: dict[str, Docum
             chosen.append((language, planned))
 
     def inspect(parts: list[PlannedPart]) -> list[Findings | None]:
-        def weight(one: PlannedPart) -> int:
-            return one.part.weight // len(one.part.file.languages)
-
         some = (
             [InspectionTask(run.project.parts[one.key], *tasks[id(one)]) for one in batch]
-            for batch in batches(parts, weight)
+            for batch in batches(parts, lambda one: one.weight)
         )
-        return list(itertools.chain.from_iterable(run.workers.all(inspect_parts, some, sum(map(weight, parts)))))
+        found = run.workers.all(inspect_parts, some, sum(one.weight for one in parts))
+        return list(itertools.chain.from_iterable(found))
 
     findings: dict[str, list[Findings]] = {}
     for (language, _), found in zip(chosen, read_repairing(run, [one for _, one in chosen], inspect), strict=True):

@@ -17,8 +17,9 @@ from tokenize_pipeline.errors import PipelineError, attempt
 from tokenize_pipeline.steps.tokenized_documents.checkpoints import OtherDocuments, write_in_stretches
 from tokenize_pipeline.steps.tokenized_documents.part_writer import Encoders, PartWriter, Target, encoders_for
 from tokenize_pipeline.store.bundles import BundleWriter, write_bundle
+from tokenize_pipeline.store.footers import write_footer
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import DOCUMENT, PartSummary, PartTables, StoredPart, read_summary, write_footer
+from tokenize_pipeline.store.parts import DOCUMENT, PartSummary, PartTables, StoredPart, read_summary
 from tokenize_pipeline.store.sink import Sink
 
 _TABLES_BYTES = 16 << 20  # Kept in memory, for all the parts of one reading.
