@@ -31,14 +31,7 @@ def families(inputs: Inputs) -> Iterator[str]:
 def loaded_by_word(inputs: Inputs) -> Iterator[str]:
     """Against `tokenizers` 1.x. Word caches gain with the size of the corpus, so both sides get the same text."""
     bert, t5 = map(hub_tokenizer, ("google-bert/bert-base-multilingual-cased", "google-t5/t5-small"))
-    # Without the few documents that have no exact cut for so long that we refuse them.
-    specs = (Tokenizer.from_file(str(file)).to_str() for file in (bert, t5))
-    refusals = [Encoder(spec, WORD_ENGINE, False).why_refused for spec in specs]
-    texts = {
-        name: [text for text in some if len(text) < 100_000 or not any(refused(text) for refused in refusals)]
-        for name, some in inputs.mixed_texts().items()
-    }
-    corpus = write_corpus(inputs.work / "with-cuts", texts)
+    corpus = _without_refused(inputs, bert, t5)
     yield f"WordPiece, multilingual BERT: {_against(_NEW, inputs.work, bert, corpus, corpus)}"
     # Unigram finds `</s>` in a text, where we keep it ordinary.
     yield f"Unigram, T5: {_against(_NEW, inputs.work, t5, corpus, corpus, must_agree=False)}"
@@ -47,9 +40,22 @@ def loaded_by_word(inputs: Inputs) -> Iterator[str]:
 
 def trained_by_word(inputs: Inputs) -> Iterator[str]:
     """Against `tokenizers` 0.23 on a tenth of the text, since 1.x refuses any byte-level model but BPE."""
-    for model in ("wordpiece", "unigram"):
-        file = inputs.trained(model=model)
-        yield f"{model}: {_against(_OLD, inputs.work, file, inputs.mixed, inputs.small, model != 'unigram')}"
+    wordpiece, unigram = inputs.trained(model="wordpiece"), inputs.trained(model="unigram")
+    corpus = _without_refused(inputs, wordpiece, unigram)
+    yield f"WordPiece: {_against(_OLD, inputs.work, wordpiece, corpus, inputs.small)}"
+    yield f"Unigram: {_against(_OLD, inputs.work, unigram, corpus, inputs.small, must_agree=False)}"
+    clear(corpus)
+
+
+def _without_refused(inputs: Inputs, *tokenizers: Path) -> Path:
+    """The mixed corpus, less any document that runs on for too long with no exact cut."""
+    specs = (Tokenizer.from_file(str(file)).to_str() for file in tokenizers)
+    refusals = [Encoder(spec, WORD_ENGINE, False).why_refused for spec in specs]
+    texts = {
+        name: [text for text in some if len(text) < 100_000 or not any(refused(text) for refused in refusals)]
+        for name, some in inputs.mixed_texts().items()
+    }
+    return write_corpus(inputs.work / "encodable", texts)
 
 
 def _against(
