@@ -130,4 +130,5 @@ def s3(s3_server):
 
 def pytest_addoption(parser):
     parser.addoption("--fuzz-rounds", type=int, default=200, help="damaged copies of each sample file")
+    parser.addoption("--kill-seed", type=int, default=7, help="Seeds the moments of the kills.")
     parser.addoption("--kills", type=int, default=5, help="moments at which a run is killed")

@@ -23,10 +23,12 @@ QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
 
 
 def fill(lab, seed):
-    """Enough text for worker processes, and for a file of several parts."""
+    """Enough text for worker processes, for a file of several parts, and for a bundle."""
     pieces = [" ".join(prose(40, seed + n)) for n in range(100)]
     for name, count in {"en/a": 7000, "en/b": 600, "ru/a": 1200}.items():
         lab.write(f"raw/{name}.jsonl", [f"{name} {n} {pieces[n % 100]}" for n in range(count)])
+    for number in range(20):
+        lab.write(f"raw/ru/small-{number}.jsonl", prose(3, seed + number))
     output = {"formats": ["huggingface", "megatron"], "shard_size": "4MB", "max_shrink": 1}
     return lab.set(output=output, splits={"validation": 0.05}, compute={"workers": 2})
 
@@ -100,7 +102,7 @@ tokenize_pipeline.run()
 
 
 def test_a_kill_at_any_moment_leaves_a_whole_snapshot_or_none(undisturbed, tmp_path, request):
-    kill_at_random(undisturbed, tmp_path, request.config.getoption("--kills"), first_builds=True)
+    kill_at_random(undisturbed, tmp_path, request.config, first_builds=True)
 
 
 def test_a_kill_at_any_moment_of_an_addition_does_too(tmp_path_factory, tiny_tokenizer, tmp_path, request):
@@ -111,12 +113,12 @@ def test_a_kill_at_any_moment_of_an_addition_does_too(tmp_path_factory, tiny_tok
     packing = {"append": True, "deduplicate": True}
     rehearsed = rehearse(tmp_path_factory, add_night, tokenizer={"load": str(tiny_tokenizer)}, packing=packing)
     assert len(rehearsed.manifest()["batches"]) == 2
-    kill_at_random(rehearsed, tmp_path, request.config.getoption("--kills"), first_builds=False)
+    kill_at_random(rehearsed, tmp_path, request.config, first_builds=False)
 
 
-def kill_at_random(undisturbed, tmp_path, kills, first_builds):
-    rng = random.Random(7)
-    for number in range(kills):
+def kill_at_random(undisturbed, tmp_path, options, first_builds):
+    rng = random.Random(options.getoption("--kill-seed"))
+    for number in range(options.getoption("--kills")):
         lab = copy_of(undisturbed, tmp_path / str(number), first_build := first_builds and number % 2 == 1)
         if number % 5 == 4:
             done = subprocess.run([sys.executable, "-c", KILL_AT_A_LINK, str(rng.randrange(2))], cwd=lab.set().root)
