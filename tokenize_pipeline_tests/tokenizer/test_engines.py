@@ -139,6 +139,7 @@ def test_random_texts(engines, form, texts, long):
         patch.setattr(fast_engine, "PIECE_CHARACTERS", 1)
         patch.setattr(encode, "LONG_PIECE_CHARACTERS", long)
         patch.setattr(fast_engine.FastEngine, "step_characters", 100)
+        patch.setattr(encode, "BATCH_CHARACTERS", 100)
         for added in ADDED if "digits" in form else ADDED.keys() - {"numbers"}:
             for parse in (False, True):
                 assert_same(*engines(form, added, parse), [*texts, "ſ" + "y the".join(texts), " ".join(texts) + "ſ"])
