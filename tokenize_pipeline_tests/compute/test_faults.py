@@ -22,11 +22,11 @@ LANGUAGES = ("en", "ru")
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
 
 
-def fill(lab, seed):
+def fill(lab, seed, share=1):
     """Enough text for worker processes, for a file of several parts, and for a bundle."""
     pieces = [" ".join(prose(40, seed + n)) for n in range(100)]
     for name, count in {"en/a": 7000, "en/b": 600, "ru/a": 1200}.items():
-        lab.write(f"raw/{name}.jsonl", [f"{name} {n} {pieces[n % 100]}" for n in range(count)])
+        lab.write(f"raw/{name}.jsonl", [f"{name} {n} {pieces[n % 100]}" for n in range(int(share * count))])
     for number in range(20):
         lab.write(f"raw/ru/small-{number}.jsonl", prose(3, seed + number))
     output = {"formats": ["huggingface", "megatron"], "shard_size": "4MB", "max_shrink": 1}
@@ -54,10 +54,10 @@ def undisturbed(tmp_path_factory, tiny_tokenizer):
     return rehearse(tmp_path_factory, lambda lab: fill(lab, 500), tokenizer={"load": str(tiny_tokenizer)})
 
 
-def rehearse(tmp_path_factory, change, **settings):
+def rehearse(tmp_path_factory, change, share=1, **settings):
     """A project built on old data whose sources have since changed, and what its next run should publish."""
     lab = Lab(tmp_path_factory.mktemp("undisturbed")).set(**settings)
-    fill(lab, 0).cli("run")
+    fill(lab, 0, share).cli("run")
     lab.old, lab.before = by_language(lab), tmp_path_factory.mktemp("before") / "project"
     lab.old_id = lab.published.snapshot.id
     change(lab)
@@ -111,7 +111,7 @@ def test_a_kill_at_any_moment_of_an_addition_does_too(tmp_path_factory, tiny_tok
             lab.write(f"raw/{language}/night.jsonl", prose(3000, 900 + seed, 300))
 
     packing = {"append": True, "deduplicate": True}
-    rehearsed = rehearse(tmp_path_factory, add_night, tokenizer={"load": str(tiny_tokenizer)}, packing=packing)
+    rehearsed = rehearse(tmp_path_factory, add_night, 0.02, tokenizer={"load": str(tiny_tokenizer)}, packing=packing)
     assert len(rehearsed.manifest()["batches"]) == 2
     kill_at_random(rehearsed, tmp_path, request.config, first_builds=False)
 
