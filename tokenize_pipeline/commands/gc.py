@@ -104,10 +104,13 @@ def find_garbage(project: Project, needs: _Needs | None = None, keep: int = 0) -
     garbage = Garbage({}, old, freed_bytes(published.root, old), {})
     for kind, pattern in _OURS.items():
         for name, entry in (project.cache / kind).walk().items():
-            if (ours := pattern.fullmatch(name)) is None or ours["key"] in own:
+            if (ours := pattern.fullmatch(name)) is None:
+                continue
+            is_spent = kind == "checkpoints" and ours["key"] in project.parts
+            if ours["key"] in own and not is_spent:
                 continue
             place = project.cache / kind / name
-            held = project.parts.members(place) if kind == "bundles" else {ours["key"]: True}
+            held = project.parts.members(place) if kind == "bundles" else {ours["key"]: not is_spent}
             kept = {key for key, counts in held.items() if counts and (key in own or key in users)}
             for label in {users[key] for key in kept - own}:
                 garbage.for_others.setdefault(label, []).append(place)

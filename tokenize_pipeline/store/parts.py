@@ -33,6 +33,10 @@ _CHUNK_DOCUMENTS = 1 << 17
 _CHUNK_BYTES = 1 << 22
 
 
+class ChangedPart(PipelineError):
+    """It was whole when the run last looked."""
+
+
 def id_type(largest_id: int) -> np.dtype:
     return np.dtype("<u2" if largest_id < 2**16 else "<u4")
 
@@ -185,7 +189,7 @@ def read_rejected(part: StoredPart) -> Iterator[list[tuple[int, str]]]:
 
 def _intact(part: StoredPart, summary: PartSummary | None) -> PartSummary:
     if summary is None:
-        raise PipelineError(f"{part.file} was changed during the run. Run again to rebuild it.")
+        raise ChangedPart(f"{part.file} was changed during the run. Run again to rebuild it.")
     return summary
 
 

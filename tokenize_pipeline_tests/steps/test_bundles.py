@@ -6,6 +6,7 @@ import pytest
 
 from tokenize_pipeline import PipelineError
 from tokenize_pipeline.steps.tokenized_documents import worker
+from tokenize_pipeline_tests.chat.talk import CHATML, assistant, user
 from tokenize_pipeline_tests.lab import jsonl, prose
 from tokenize_pipeline_tests.steps.test_damage import DAMAGE
 
@@ -54,6 +55,17 @@ def test_the_output_is_that_of_separate_parts(lab, monkeypatch, case):
     monkeypatch.setattr(worker, "FEWEST_IN_BUNDLE", 1000)
     repack(lab)
     assert not cached(lab, "bundles") and lab.published_bytes() == expected
+
+
+def test_a_bundle_may_hold_both_conversations_and_plain_text(lab):
+    lab.write("tok/chat_template.jinja", CHATML.replace("<|im_start|>", "<s>").replace("<|im_end|>", "</s>"))
+    for number, text in enumerate(texts := prose(20)):
+        lab.write(f"chats/{number}.jsonl", [{"messages": [user(text), assistant("Yes.")]}])
+        lab.write(f"raw/en/{number}.jsonl", [text])
+    sources = [{"path": "chats", "language": "en", "messages_field": "messages"}, {"path": "raw/{language}"}]
+    lab.set(sources=sources, tokenizer={"load": "tok"}, packing={"strategy": "documents"}).build()
+    assert len(cached(lab, "bundles")) == 1
+    assert sorted(lab.texts()) == sorted([*texts, *(f"user\n{text}assistant\nYes." for text in texts)])
 
 
 def test_an_edit_tokenizes_one_file_and_a_rename_none(lab):

@@ -109,6 +109,20 @@ def test_what_was_misread_before_the_stop_is_not_kept(lab, encoded, monkeypatch)
     assert lab.published_bytes() == built_at_once(lab, monkeypatch)
 
 
+def test_a_run_outlives_another_that_finishes_the_same_file_first(lab, encoded, monkeypatch):
+    def add_beside_another_run(self, *arguments):
+        if len(encoded) > 150 and others:
+            others.pop().build()
+        add(self, *arguments)
+
+    other, add = Lab(lab.root.with_name("second")), PartWriter.add
+    other.write("tok/tokenizer.json", (lab.root / "tok/tokenizer.json").read_bytes())
+    others = [fill(other).set(cache=str(lab.root / ".tokenize"))]
+    monkeypatch.setattr(PartWriter, "add", add_beside_another_run)
+    fill(lab).build()
+    assert not others and lab.published_bytes() == other.published_bytes() == built_at_once(lab, monkeypatch)
+
+
 def test_gc_deletes_the_stretches_of_a_file_that_is_gone(lab, encoded):
     assert stop_halfway(fill(lab), encoded)
     lab.write(FILE, content(seed=1))

@@ -4,6 +4,7 @@ Each stretch is a part of its own. After a stop, the file is read from its start
 only hashed and compared, not encoded. At the end the stretches are joined into the file's one part.
 """
 
+import contextlib
 import itertools
 import re
 import time
@@ -15,9 +16,10 @@ import xxhash
 
 from tokenize_pipeline.corpus.documents import Documents
 from tokenize_pipeline.corpus.files import PART_BYTES, Part
+from tokenize_pipeline.errors import PipelineError
 from tokenize_pipeline.steps.tokenized_documents.part_writer import Target
 from tokenize_pipeline.store.location import Location
-from tokenize_pipeline.store.parts import PartSummary, StoredPart, join_parts, read_checked
+from tokenize_pipeline.store.parts import ChangedPart, PartSummary, StoredPart, join_parts, read_checked
 
 LONG_PART_BYTES = 8 * PART_BYTES
 STRETCH_SECONDS = 30.0
@@ -26,8 +28,20 @@ _NAME = re.compile(r"(\d+)-(\d+)-([0-9a-f]{32})")
 Write = Callable[[Iterator[Documents], list[Target]], list[PartSummary]]
 
 
-class OtherDocuments(Exception):
-    """The stretches hold what the file does not: it changed or was misread during the run that saved them."""
+class UnusableStretches(PipelineError):
+    """They hold other documents than the file does, or another run has finished the file and deleted them."""
+
+    def __str__(self) -> str:
+        return f"The saved progress in {self.args[0]} was changed during the run. Run again."
+
+
+class Places(NamedTuple):
+    saved: Location  # It has a folder of stretches for each part.
+    scratch: Location  # This run's own.
+
+    @property
+    def meter(self) -> Location:
+        return self.scratch / "progress"
 
 
 class _Stretch(NamedTuple):
@@ -64,33 +78,43 @@ def is_long(part: Part) -> bool:
 
 
 def write_in_stretches(
-    batches: Iterator[Documents], targets: list[Target], folder: Location, write: Write, resume: bool
+    batches: Iterator[Documents], targets: list[Target], places: Places, write: Write, resume: bool
 ) -> list[PartSummary]:
     """As `write(batches, targets)`."""
-    folders, reading = [folder / target.key for target in targets], _Reading(batches)
+    folders, reading = [places.saved / target.key for target in targets], _Reading(batches)
     stretches = _saved(folders) if resume else []
     for stretch in stretches:
         for _ in itertools.islice(reading.until(float("inf")), stretch.end - stretch.first):
             pass
         if reading.stretch_from(stretch.first) != stretch:
-            raise OtherDocuments
+            raise UnusableStretches(places.saved)
     while True:
         # A stretch gets its name only once its end is known.
-        drafts = [one._replace(place=own / uuid.uuid4().hex) for one, own in zip(targets, folders, strict=True)]
+        drafts = [target._replace(place=places.scratch / uuid.uuid4().hex) for target in targets]
         first, summaries = reading.position, write(reading.until(time.monotonic() + STRETCH_SECONDS), drafts)
         if reading.has_ended:
             break
         stretches.append(reading.stretch_from(first))
         for draft, own in zip(drafts, folders, strict=True):
-            draft.place.move(own / stretches[-1].name)
+            with contextlib.suppress(FileNotFoundError):  # Joining notices that.
+                draft.place.move(own / stretches[-1].name)
     for number, (target, draft, own) in enumerate(zip(targets, drafts, folders, strict=True)):
         if stretches:
-            files = [*(own / one.name for one in stretches), draft.place]
-            summaries[number] = join_parts(list(map(StoredPart, files)), target.place)
+            summaries[number] = _join(own, stretches, draft.place, target.place)
         else:
             draft.place.move(target.place)
-        own.remove()
+        with contextlib.suppress(OSError):  # What is left, `gc` frees.
+            own.remove()
     return summaries
+
+
+def _join(folder: Location, stretches: list[_Stretch], last: Location, target: Location) -> PartSummary:
+    try:
+        summary = join_parts([*(StoredPart(folder / one.name) for one in stretches), StoredPart(last)], target)
+    except (FileNotFoundError, ChangedPart):
+        raise UnusableStretches(folder) from None
+    last.remove()
+    return summary
 
 
 def _saved(folders: list[Location]) -> list[_Stretch]:

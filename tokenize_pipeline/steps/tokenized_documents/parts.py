@@ -14,7 +14,7 @@ from tokenize_pipeline.progress import Progress
 from tokenize_pipeline.steps.project import cached_path
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.steps.source_fields import field_names, fields_key, with_fields
-from tokenize_pipeline.steps.tokenized_documents.checkpoints import is_long
+from tokenize_pipeline.steps.tokenized_documents.checkpoints import Places, is_long
 from tokenize_pipeline.steps.tokenized_documents.documents import PlannedPart
 from tokenize_pipeline.steps.tokenized_documents.part_writer import Target
 from tokenize_pipeline.steps.tokenized_documents.worker import Job, PartResult, accept, encode_jobs
@@ -57,7 +57,7 @@ def _run_jobs(
     jobs.sort(key=lambda job: job.cost <= share)
     results: Results = {}
     failed: set[str] = set()
-    meters: dict[Location | None, Meter] = {}  # Of the long parts that are under way.
+    meters: dict[Places, Meter] = {}  # Of the long parts that are under way.
 
     @functools.cache
     def users() -> dict[str, set[str]]:
@@ -71,7 +71,7 @@ def _run_jobs(
         for batch in batches(jobs, lambda job: job.cost):
             if failed:
                 batch = [job for job in batch if any(users()[target.key] - failed for target in job.targets)]
-            meters.update({job.meter: Meter(job.meter) for job in batch if job.meter})
+            meters.update({job.checkpoints: Meter(job.checkpoints.meter) for job in batch if job.checkpoints})
             if batch:
                 yield batch
 
@@ -90,7 +90,7 @@ def _run_jobs(
                 elif result.built:
                     cached.add(target.key, result.bundled)
                     run.journal.files_tokenized.add(job.part.file.slot)
-        advance(sum(job.new_bytes - (meters.pop(job.meter).seen if job.meter else 0) for job in batch))
+        advance(sum(job.new_bytes - (meters.pop(job.checkpoints).seen if job.checkpoints else 0) for job in batch))
     return results
 
 
@@ -127,7 +127,7 @@ def _jobs(run: Run, parts: list[PlannedPart], force: bool, scratch: Location) ->
         if names := names_of(part.file.source):
             fields = project.cache / cached_path("fields", fields_key(part, names))
             job = job._replace(part=with_fields(part, names), fields=fields)
-        yield job._replace(checkpoints=project.checkpoints, meter=scratch / some[0].key) if is_long(part) else job
+        yield job._replace(checkpoints=Places(project.checkpoints, scratch / some[0].key)) if is_long(part) else job
 
 
 def _by_reading(parts: list[PlannedPart]) -> list[list[PlannedPart]]:

@@ -14,7 +14,7 @@ from tokenize_pipeline.compute.meter import Meter
 from tokenize_pipeline.corpus.documents import Documents, PartReader, bad_record
 from tokenize_pipeline.corpus.files import Part
 from tokenize_pipeline.errors import PipelineError, attempt
-from tokenize_pipeline.steps.tokenized_documents.checkpoints import OtherDocuments, write_in_stretches
+from tokenize_pipeline.steps.tokenized_documents.checkpoints import Places, UnusableStretches, write_in_stretches
 from tokenize_pipeline.steps.tokenized_documents.part_writer import Encoders, PartWriter, Target, encoders_for
 from tokenize_pipeline.store.bundles import BundleWriter, write_bundle
 from tokenize_pipeline.store.footers import write_footer
@@ -33,9 +33,7 @@ class Job(NamedTuple):
     cost: int  # In bytes of text for the fastest engine.
     new_bytes: int  # The part's, unless it seems to be cached.
     fields: Location | None = None  # Where the fields go that the part's reader gives.
-    # Only for a long part: the folder that holds each part's checkpoints, and the file for its progress.
-    checkpoints: Location | None = None
-    meter: Location | None = None
+    checkpoints: Places | None = None  # Only for a long part.
 
 
 class PartResult(NamedTuple):
@@ -74,7 +72,10 @@ def _has_small_parts(job: Job) -> bool:
 def _encode_job(job: Job, skip_bad: bool, force: bool, bundle: BundleWriter | None) -> list[PartResult]:
     cached = [read_summary(StoredPart(one.place)) if one.is_listed else None for one in job.targets]
     missing = [target for target, summary in zip(job.targets, cached, strict=True) if summary is None]
-    built = iter(_build(job, missing, skip_bad, not force, bundle) if missing else [])
+    try:
+        built = iter(_build(job, missing, skip_bad, not force, bundle) if missing else [])
+    except UnusableStretches:
+        built = iter(_build(job, missing, skip_bad, False, bundle))
     return [accept(job.part, PartResult(False, found) if found else next(built), skip_bad) for found in cached]
 
 
@@ -83,7 +84,7 @@ def _build(
 ) -> list[PartResult]:
     reader = PartReader(job.part, skip_bad)
     encoders = encoders_for(reader, targets)
-    with contextlib.suppress(OtherDocuments), contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack:
         if job.fields:
             from tokenize_pipeline.filters.field_files import write_fields
 
@@ -91,13 +92,12 @@ def _build(
         if bundle:
             return _write_bundled(reader, encoders, targets, bundle)
         write = functools.partial(_write_files, reader, encoders)
-        if job.checkpoints and job.meter:
-            reader.on_progress = Meter(job.meter).report
+        if job.checkpoints:
+            reader.on_progress = Meter(job.checkpoints.meter).report
             summaries = write_in_stretches(iter(reader), targets, job.checkpoints, write, resume)
         else:
             summaries = write(iter(reader), targets)
-        return [PartResult(True, summary) for summary in summaries]
-    return _build(job, targets, skip_bad, False, bundle)
+    return [PartResult(True, summary) for summary in summaries]
 
 
 def _write_files(
