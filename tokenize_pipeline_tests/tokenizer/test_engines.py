@@ -97,6 +97,7 @@ ADDED = {
     "numbers": [{"content": "02"}, {"content": "²"}, {"content": "<X1>", "special": True}],
     "flags": [{"content": "<X>", "lstrip": True, "rstrip": True}, {"content": "ry", "single_word": True}],
 }
+STEP = 100  # The characters that these engines take at once.
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +117,9 @@ def engines(tiny_tokenizer, llama_model):
         reference.add_tokens([AddedToken(**token, normalized=False) for token in ADDED[added]])
         reference.encode_special_tokens = not parse
         assert choose_engine(json.loads(reference.to_str()), parse) == ("fastokens", "")
-        return Encoder(reference.to_str(), "fastokens", parse), reference
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(fast_engine.FastEngine, "step_characters", STEP)
+            return Encoder(reference.to_str(), "fastokens", parse), reference
 
     return make
 
@@ -138,8 +141,7 @@ def test_random_texts(engines, form, texts, long):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(fast_engine, "PIECE_CHARACTERS", 1)
         patch.setattr(encode, "LONG_PIECE_CHARACTERS", long)
-        patch.setattr(fast_engine.FastEngine, "step_characters", 100)
-        patch.setattr(encode, "BATCH_CHARACTERS", 100)
+        patch.setattr(encode, "BATCH_CHARACTERS", STEP)
         for added in ADDED if "digits" in form else ADDED.keys() - {"numbers"}:
             for parse in (False, True):
                 assert_same(*engines(form, added, parse), [*texts, "ſ" + "y the".join(texts), " ".join(texts) + "ſ"])
@@ -148,6 +150,7 @@ def test_random_texts(engines, form, texts, long):
 @pytest.mark.parametrize("form", FORMS)
 def test_real_text(engines, form, monkeypatch):
     monkeypatch.setattr(encode, "LONG_PIECE_CHARACTERS", 10)
+    monkeypatch.setattr(encode, "BATCH_CHARACTERS", STEP)
     assert_same(*engines(form, "none", False), [*ALL_TEXTS, " ".join(prose(2000)), " " * 3000, "a" * 3000])
 
 
