@@ -13,7 +13,7 @@ from tokenize_pipeline.chat.spans import Pieces, Spans, Unproven
 from tokenize_pipeline.chat.template import Template, plain
 from tokenize_pipeline.config.chat import TrainOn
 from tokenize_pipeline.corpus.conversations import Conversation, Malformed, Message, Untrained
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 
 _REMEDY = (
     "Set `chat.template` to a template with {% generation %} marks around what the assistant writes and the token that "
@@ -36,7 +36,7 @@ class Renderer:
         try:
             self._spans = None if train_on == "all" else self._learn_spans(b"null")
         except Unproven as error:
-            raise PipelineError(f"The chat template's loss mask cannot be established: {error}. {_REMEDY}.") from None
+            raise BadData(f"The chat template's loss mask cannot be established: {error}. {_REMEDY}.") from None
 
     @property
     def frame(self) -> str:

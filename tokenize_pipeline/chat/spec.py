@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from tokenize_pipeline.config import Config
 from tokenize_pipeline.config.chat import TrainOn
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 from tokenize_pipeline.store.keys import STAGE_VERSIONS
 from tokenize_pipeline.store.tokenizer_folders import TokenizerInfo
 
@@ -27,7 +27,7 @@ class ChatSpec(NamedTuple):
 def chat_spec(config: Config, info: TokenizerInfo, engine: str) -> ChatSpec:
     templates = _by_name(config.chat_template or info.extras.get("chat_template"))
     if "default" not in templates:
-        raise PipelineError(
+        raise BadData(
             "The tokenizer has no chat template, and conversations need one. Load a chat model's tokenizer, or set "
             "`chat.template` to a Jinja file and list its control tokens in `tokenizer.special_tokens`."
         )

@@ -8,7 +8,7 @@ from tokenizers import Tokenizer
 from tokenize_pipeline.chat.samples import Sample
 from tokenize_pipeline.chat.template import Template
 from tokenize_pipeline.corpus.conversations import Conversation
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 from tokenize_pipeline.tokenizer.encode import CHECKED_SHARE
 
 _FIRST_CHECK_TOKENS = 10_000
@@ -44,9 +44,9 @@ class SpotCheck:
                 sample.messages, conversation.tools, chat_template=source, return_dict=False, **variables
             )
         except Exception as error:  # A template can fail in any way that Python can.
-            raise PipelineError(f"transformers cannot run the chat template: {error}. Mend the template.") from None
+            raise BadData(f"transformers cannot run the chat template: {error}. Mend the template.") from None
         if expected != ids.tolist():
-            raise PipelineError(
+            raise BadData(
                 f"The ids of a conversation that starts {conversation.text[:40]!r} are not those of "
                 "`apply_chat_template`. Check that the template gives the same text every time, with no `random`."
             )

@@ -18,7 +18,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
 from tokenize_pipeline.corpus.conversations import Malformed, Untrained
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 
 # Who wrote a stretch of the text.
 ASSISTANT, UNTRAINED, USER, TOOL, SYSTEM = "acuts"
@@ -52,7 +52,7 @@ class Template:
             tree.set_lineno(1).set_environment(sandbox)
             self._compiled = sandbox.from_string(tree)
         except jinja2.TemplateSyntaxError as error:
-            raise PipelineError(
+            raise BadData(
                 f"The chat template is not valid Jinja, at line {error.lineno}: {error.message} "
                 "Mend it, or name another in `chat.template`."
             ) from None

@@ -14,7 +14,7 @@ from tokenize_pipeline.corpus.files import Part
 from tokenize_pipeline.corpus.readers.base import Bad, Batch, open_part, read_batches, too_large
 from tokenize_pipeline.corpus.readers.chat_records import as_conversations
 from tokenize_pipeline.corpus.streams import CHUNK_BYTES, Unreadable, read_chunks
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData, PipelineError
 from tokenize_pipeline.store.digests import check_unchanged
 
 SKIP_ADVICE = " To list such records and go on, set `on_bad_record: skip`."
@@ -69,7 +69,7 @@ class PartReader:
                 self.lines = source.lines
         except Unreadable as error:
             check_unchanged(file.location, file.entry, file.digest)
-            raise PipelineError(f"{place_of(self.part, error.line, 'line')}: {error.reason}.") from None
+            raise BadData(f"{place_of(self.part, error.line, 'line')}: {error.reason}.") from None
         check_unchanged(file.location, file.entry, file.digest)
 
     def _screen(self, batch: Batch) -> Documents:
@@ -218,7 +218,7 @@ def bad_record(part: Part, record: int, reason: str, all_bad: bool = False) -> P
         else SKIP_ADVICE
     )
     place = place_of(part, record, part.file.options.traits.unit)
-    return PipelineError(f"{place}: {reason}.{advice}")
+    return BadData(f"{place}: {reason}.{advice}")
 
 
 def _lines_before(part: Part) -> int:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import duckdb
 import orjson
 
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 
 if TYPE_CHECKING:
     import numpy as np
@@ -45,19 +45,17 @@ def parse_condition(text: str) -> Condition:
     """Refuses all but one expression that gives the same answer for a record every time."""
     parsed, plain = _syntax_tree(text), _syntax_tree("true")["statements"][0]["node"]
     if parsed["error"]:
-        raise PipelineError(
-            f"{text!r} is not valid SQL: {parsed['error_message']}. Write a condition such as `score >= 3`."
-        )
+        raise BadData(f"{text!r} is not valid SQL: {parsed['error_message']}. Write a condition such as `score >= 3`.")
     node = parsed["statements"][0]["node"] if len(parsed["statements"]) == 1 else {}
     chosen = node.get("select_list", [])
     if len(chosen) != 1 or chosen[0].get("alias") or node | {"select_list": plain["select_list"]} != plain:
-        raise PipelineError(f"{text!r} is more than one condition. Write only what would follow WHERE.")
+        raise BadData(f"{text!r} is more than one condition. Write only what would follow WHERE.")
     fields: list[str] = []
     for one, variables in _expressions(chosen[0], frozenset()):
         if what := _BEYOND_THE_RECORD.get(one["class"]):
-            raise PipelineError(f"{text!r} has {what}. A condition can use only the fields of one record, by name.")
+            raise BadData(f"{text!r} has {what}. A condition can use only the fields of one record, by name.")
         if name := _unrepeatable(one):
-            raise PipelineError(
+            raise BadData(
                 f"{text!r} uses {name}, so it could keep other documents in each run. Write a fixed value in its "
                 "place. To keep a random share, hash a field, as in `md5_number_lower(id::VARCHAR) % 10 = 0`."
             )
@@ -65,7 +63,7 @@ def parse_condition(text: str) -> Condition:
             one["column_names"] = [".".join(one["column_names"])]
             fields += one["column_names"]
     if len({name.lower() for name in fields}) < len(set(fields)):
-        raise PipelineError(f"{text!r} has names that differ only in case, which SQL cannot tell apart. Use one.")
+        raise BadData(f"{text!r} has names that differ only in case, which SQL cannot tell apart. Use one.")
     [(statement,)] = _ask("SELECT json_deserialize_sql(?::JSON)", orjson.dumps(parsed).decode())
     return Condition(text, statement.removeprefix("SELECT "), tuple(sorted(set(fields))))
 
@@ -80,13 +78,13 @@ def evaluate(condition: Condition, fields: "pa.Table") -> "np.ndarray":
             cursor.sql(f"SELECT 1 FROM record WHERE {condition.sql}")  # Binding this refuses an aggregate.
             [kind] = map(str, cursor.sql(f"SELECT {condition.sql} FROM record").types)
             if kind != "BOOLEAN" and not any(str(fields[name].type) == "null" for name in condition.fields):
-                raise PipelineError(f"{condition.text!r} gives {kind}, not true or false. Compare it with something.")
+                raise BadData(f"{condition.text!r} gives {kind}, not true or false. Compare it with something.")
             answers = cursor.sql(f"SELECT (({condition.sql}) IS TRUE)::UTINYINT FROM record").to_arrow_table()
     except duckdb.Error as error:
         reason = str(error).partition("\n")[0].rpartition(" Error: ")[2].rstrip(".")
         types = ", ".join(f"{name} is {_describe(fields[name])}" for name in condition.fields)
         here = f"Here {types}. " if types else ""
-        raise PipelineError(
+        raise BadData(
             f"{condition.text!r} cannot be evaluated: {reason}. {here}To compare text as a number, write "
             "`TRY_CAST(name AS DOUBLE)`. A piece of text goes in 'single quotes'."
         ) from None

@@ -20,7 +20,7 @@ import numpy as np
 from tokenize_pipeline.corpus.documents import Documents, PartReader
 from tokenize_pipeline.corpus.files import Part
 from tokenize_pipeline.corpus.splits import assign_splits, is_held_out, split_names
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 from tokenize_pipeline.filters.word_runs import Runs, fold, word_runs
 from tokenize_pipeline.quantities import human_bytes
 from tokenize_pipeline.store.arrays import ranges
@@ -76,7 +76,7 @@ def read_passages(place: Location) -> Passages:
 
 def check_size(held_out_bytes: int) -> None:
     if held_out_bytes > MOST_HELD_OUT_BYTES:
-        raise PipelineError(
+        raise BadData(
             f"`decontaminate` takes up to {human_bytes(MOST_HELD_OUT_BYTES)} of held-out text, and this config gives "
             "it more. Name fewer or smaller sources or splits in `decontaminate.against`."
         )

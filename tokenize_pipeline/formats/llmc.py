@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from shlex import quote
 
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 from tokenize_pipeline.formats.base import Block, Format, Shard, flat_reader
 from tokenize_pipeline.formats.instructions import ADD_VALIDATION, Instructions, smallest_shard, that_hold, work_name
 from tokenize_pipeline.formats.published import PublishedData, ShardFolder, Token
@@ -23,7 +23,7 @@ _SPEEDRUN_VALIDATION_TOKENS = 10_485_760
 
 def write(shard: Shard, blocks: Iterator[Block]) -> str:
     if shard.tokens * shard.id_type.itemsize > _MAX_ID_BYTES:
-        raise PipelineError(
+        raise BadData(
             f"An llmc shard of {shard.rows:,} documents would be above 2 GB, which llm.c cannot read. "
             "Lower `output.shard_size`, or give it in bytes."
         )

@@ -4,21 +4,12 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
+from tokenize_pipeline.errors import BadData
 from tokenize_pipeline.names import SAMPLED_CORPUS, TRAINED_TOKENIZER
 from tokenize_pipeline.steps.graph import Graph
 from tokenize_pipeline.steps.outcomes import Outcomes
 from tokenize_pipeline.store.keys import hash_value
 from tokenize_pipeline.store.manifests import read_manifest, write_manifest
-
-# The code that judges content. Any other error, as from a store, a cluster or a full disk, may pass by itself.
-_JUDGES_OF_DATA = tuple(
-    f"tokenize_pipeline.{name}"
-    for name in (
-        *("corpus.", "tokenizer.", "packing.", "formats."),
-        *("steps.sampled_corpus.driver", "steps.tokenized_documents.driver"),
-        *("sharding.screening", "steps.raw_corpus.filters", "filters."),
-    )
-)
 
 
 @dataclass(frozen=True)
@@ -48,7 +39,7 @@ class Failures:
         }
         for language, outcome in outcomes.items():
             if outcome.error and outcome.failed_step == step:
-                is_bad_data = outcome.error.raised_in.startswith(_JUDGES_OF_DATA)
+                is_bad_data = isinstance(outcome.error, BadData)
                 known[language] = Failure(step, str(outcome.error), is_bad_data, self.signature(step, language))
         if known != self._known:
             self._known = write_manifest(self._place, _Failures(known)).languages

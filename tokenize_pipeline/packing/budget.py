@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from tokenize_pipeline.config.mixtures import MOST_EPOCHS, Mixture
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 from tokenize_pipeline.packing.mixing import language_shares
 
 
@@ -36,7 +36,7 @@ def divide_budget(name: str, mixture: Mixture, available: Sequence[Mapping[str, 
     """`available` has each component's training tokens by language."""
     sizes = [sum(languages.values()) for languages in available]
     if 0 in sizes:
-        raise PipelineError(
+        raise BadData(
             f"`mixtures.{name}`: the component {mixture.labels[sizes.index(0)]} has no training text. Check its "
             "`languages` and `where`, or remove it. A document belongs to the first component that it matches."
         )
@@ -61,7 +61,7 @@ def divide_budget(name: str, mixture: Mixture, available: Sequence[Mapping[str, 
         remedies = [raised] * (max(needs.values()) <= MOST_EPOCHS)
         remedies += ["`shortfall: redistribute`"] * (budget <= sum(most))
         remedy = f"set {', or '.join(remedies)}" if remedies else "add more text"
-        raise PipelineError(
+        raise BadData(
             f"`mixtures.{name}` cannot reach {budget:,} tokens: {limit}. The largest budget that fits is "
             f"`tokens: {largest}`. For this one, {remedy}."
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tokenize_pipeline.corpus.splits import assign_splits, scramble
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 from tokenize_pipeline.filters.masks import read_mask
 from tokenize_pipeline.sharding import columns as cols
 from tokenize_pipeline.sharding.columns import EXTRAS, SEGMENTS, Columns
@@ -62,7 +62,7 @@ def _fit_conversations(job: Job, columns: Columns, dropped: Dropped) -> Columns:
     is_long = (columns[_FIRST_TRAINED] > 0) & (columns["length"] > limit)
     if job.too_long == "fail" and is_long.any():
         file, record, length = (columns[name][is_long][0] for name in ("file", "record", "length"))
-        raise PipelineError(
+        raise BadData(
             f"{job.catalog.files[file].name}, {job.catalog.files[file].unit} {record}: the conversation has "
             f"{length:,} tokens, and a row holds {limit:,}. Raise `packing.sequence_length`, or set `chat.too_long` "
             "to drop or truncate."

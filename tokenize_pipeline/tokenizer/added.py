@@ -4,7 +4,7 @@ from typing import Any
 
 from tokenizers import AddedToken, Tokenizer
 
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 
 _FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 LARGEST_GAP = 100_000
@@ -29,7 +29,7 @@ def add_missing(tokenizer: Tokenizer, tokens: list[AddedToken]) -> None:
     if new := [token for token in tokens if token.content not in present or token.special > present[token.content]]:
         unknown = [token.content for token in new if tokenizer.token_to_id(token.content) is None]
         if unknown and max(tokenizer.get_vocab().values(), default=-1) >= tokenizer.get_vocab_size():
-            raise PipelineError(
+            raise BadData(
                 f"The token {unknown[0]!r} cannot be added: the vocabulary's ids have gaps, so it might get one that "
                 "is taken. Put it into the vocabulary's own file, with its id."
             )
@@ -49,4 +49,4 @@ def add_declared(tokenizer: Tokenizer, declared: dict[int, AddedToken], file: st
     for number, token in declared.items():
         if (found := tokenizer.token_to_id(token.content)) != number:
             why = f"that is the id of {owners[number]!r}" if owners.get(number) else f"it can only have the id {found}"
-            raise PipelineError(f"{file} declares {token.content!r} as id {number}, but {why}. Correct that entry.")
+            raise BadData(f"{file} declares {token.content!r} as id {number}, but {why}. Correct that entry.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from tokenize_pipeline.config.tokenizer import DEFAULT_SPECIAL_TOKENS
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 from tokenize_pipeline.tokenizer.patterns import split_for
 from tokenize_pipeline.tokenizer.vocabulary import Vocabulary, check_roles, usual_roles
 
@@ -31,7 +31,7 @@ def blank_vocabulary(settings: "Settings") -> Vocabulary:
     tokenizer.add_special_tokens(specials)
     check_roles(tokenizer, roles)
     if short := [token for token in specials if token in pre_tokenizers.ByteLevel.alphabet()]:
-        raise PipelineError(f"`tokenizer.special_tokens`: {short[0]!r} is a byte of ordinary text. Spell it longer.")
+        raise BadData(f"`tokenizer.special_tokens`: {short[0]!r} is a byte of ordinary text. Spell it longer.")
     cleaning = [getattr(normalizers, train.normalization.upper())()] if train.normalization else []
     if train.lowercase:
         cleaning.append(normalizers.Lowercase())
@@ -54,7 +54,7 @@ def _model(train: "Train", specials: list[str], roles: dict[str, str]) -> models
     if train.model == "bpe":
         return models.BPE(**({"end_of_word_suffix": train.end_of_word_suffix} if train.end_of_word_suffix else {}))
     if "unk_token" not in roles:
-        raise PipelineError("A wordpiece model needs `tokenizer.unk_token`. Set it to one of the `special_tokens`.")
+        raise BadData("A wordpiece model needs `tokenizer.unk_token`. Set it to one of the `special_tokens`.")
     return models.WordPiece(
         unk_token=roles["unk_token"],
         continuing_subword_prefix=subword_prefix(train),
@@ -96,7 +96,7 @@ def _post_processor(train: "Train", tokenizer: Tokenizer, roles: dict[str, str])
     if train.template is None:
         return processors.ByteLevel(**offsets)
     if not {"bos_token", "eos_token"} <= set(roles):
-        raise PipelineError("`tokenizer.train.template` needs `tokenizer.bos_token` and `tokenizer.eos_token`.")
+        raise BadData("`tokenizer.train.template` needs `tokenizer.bos_token` and `tokenizer.eos_token`.")
     sep, cls = ((roles[role], tokenizer.token_to_id(roles[role])) for role in ("eos_token", "bos_token"))
     if train.template == "roberta":
         return processors.RobertaProcessing(sep, cls, **offsets)

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 import orjson
 
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 from tokenize_pipeline.names import FAST_ENGINE, REFERENCE_ENGINE, SENTENCEPIECE_ENGINE, WORD_ENGINE
 from tokenize_pipeline.quantities import human_bytes
 from tokenize_pipeline.store.arrays import cut_points, group_sums, offsets
@@ -36,7 +36,7 @@ Engine = FastEngine | WordEngine
 _ENGINES: dict[str, type[Engine]] = {FAST_ENGINE: FastEngine, WORD_ENGINE: WordEngine}
 
 
-class EngineMismatch(PipelineError):
+class EngineMismatch(BadData):
     """The engine cannot be trusted with this tokenizer."""
 
     def __init__(self, reason: str, text: str = "") -> None:

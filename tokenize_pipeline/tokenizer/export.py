@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import orjson
 
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 from tokenize_pipeline.tokenizer.tiktoken_form import split_pattern, tiktoken_files
 from tokenize_pipeline.tokenizer.vocabulary import Spec, Vocabulary, pretty_json, steps
 
@@ -43,12 +43,12 @@ def check_forms(spec: Spec, settings: "Settings") -> None:
         from transformers import CONFIG_MAPPING
 
         if settings.save.model_type not in CONFIG_MAPPING:
-            raise PipelineError(
+            raise BadData(
                 f"`tokenizer.save.model_type`: transformers has no {settings.save.model_type!r}. Try gpt2 or llama."
             )
     for form in settings.save.forms:
         if form != "model_config" and (lost := _lost_in(form, spec, settings)):
-            raise PipelineError(
+            raise BadData(
                 f"The saved form {form} holds little more than tokens, so it would lose {', '.join(lost)}. "
                 "Change that, or drop the form from `tokenizer.save.forms`: tokenizer.json holds everything."
             )

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 import orjson
 
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 from tokenize_pipeline.store.arrays import offsets
 from tokenize_pipeline.store.tokenizer_folders import NEW_TOKENS, SENTENCEPIECE_MODEL
 from tokenize_pipeline.tokenizer.encode import Encoder, choose_engine
@@ -31,7 +31,7 @@ def check_extendable(spec: Spec, name: str) -> None:
         why = "it has no tokens for bytes"
     else:
         return
-    raise PipelineError(
+    raise BadData(
         f"`tokenizer.extend` needs a byte-level or byte-fallback BPE, and cannot extend {name}: {why}. "
         "Add words with `tokenizer.added_tokens`, or train a tokenizer."
     )

@@ -9,7 +9,7 @@ import orjson
 from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from tokenize_pipeline.config.tokenizer import ROLES
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData, PipelineError
 from tokenize_pipeline.quantities import first_few
 from tokenize_pipeline.store.tokenizer_folders import INFO, SENTENCEPIECE_MODEL
 from tokenize_pipeline.tokenizer.added import add_declared, add_missing, from_json, special
@@ -68,7 +68,7 @@ def open_vocabulary(origin: TokenizerOrigin, split_pattern: str | None = None) -
     except PipelineError:
         raise
     except Exception as error:  # `tokenizers` raises plain Exceptions.
-        raise PipelineError(f"The tokenizer {origin.name} cannot be opened: {error}. Check its files.") from None
+        raise BadData(f"The tokenizer {origin.name} cannot be opened: {error}. Check its files.") from None
 
 
 def _open(path: Path, split_pattern: str | None) -> Vocabulary:
@@ -82,7 +82,7 @@ def _open(path: Path, split_pattern: str | None) -> Vocabulary:
     if file and is_rank_file(file.read_bytes()):
         bare = Vocabulary(open_rank_file(file, split_pattern), {})
     elif split_pattern:
-        raise PipelineError(f"`tokenizer.split_pattern` is for tiktoken rank files, but {path} is not one. Remove it.")
+        raise BadData(f"`tokenizer.split_pattern` is for tiktoken rank files, but {path} is not one. Remove it.")
     else:
         bare = _open_model(file, settings) if file else Vocabulary(*_convert_with_transformers(folder))
     tokenizer, roles = bare.tokenizer, bare.roles
@@ -114,7 +114,7 @@ def _model_file(folder: Path, settings: dict[str, Any]) -> Path | None:
         return None
     found = next((files for pattern in _MODEL_FILES if (files := sorted(folder.glob(pattern)))), [])
     if len(found) != 1:
-        raise PipelineError(
+        raise BadData(
             f"{folder} needs one of {', '.join(_MODEL_FILES)}. "
             f"It holds {first_few(sorted(file.name for file in folder.iterdir())) or 'nothing'}; name the file."
         )
@@ -152,7 +152,7 @@ def _bert_wordpiece(path: Path, text: str, settings: dict[str, Any]) -> Vocabula
     """A token's id is its line. The file does not say whether text is lowercased, but its tokens show it."""
     tokens = {token: number for number, token in enumerate(text.removesuffix("\n").split("\n"))}
     if missing := [token for token in ("[UNK]", "[CLS]", "[SEP]") if token not in tokens]:
-        raise PipelineError(f"{path} is not BERT's vocab.txt: it has no line {missing[0]}. Use a tokenizer.json.")
+        raise BadData(f"{path} is not BERT's vocab.txt: it has no line {missing[0]}. Use a tokenizer.json.")
     is_uncased = settings.get("do_lower_case", not any(token in tokens for token in string.ascii_uppercase))
     tokenizer = Tokenizer(models.WordPiece(tokens, unk_token="[UNK]"))
     tokenizer.normalizer = normalizers.BertNormalizer(
@@ -178,13 +178,11 @@ def _model_type(folder: Path) -> str | None:
 def _byte_level_bpe(vocab: Path) -> Tokenizer:
     merges = vocab.with_name(vocab.name.replace("vocab.json", "merges.txt").replace("encoder.json", "vocab.bpe"))
     if not merges.exists():
-        raise PipelineError(f"{vocab} needs {merges.name} beside it. Copy it there, or use a tokenizer.json.")
+        raise BadData(f"{vocab} needs {merges.name} beside it. Copy it there, or use a tokenizer.json.")
     tokenizer = Tokenizer(models.BPE.from_file(str(vocab), str(merges)))
     tokens = tokenizer.get_vocab()
     if "Ġ" not in tokens or any(token.endswith("</w>") for token in tokens):
-        raise PipelineError(
-            f"{vocab} is not GPT-2's byte-level BPE, and does not say what it is. Use a tokenizer.json."
-        )
+        raise BadData(f"{vocab} is not GPT-2's byte-level BPE, and does not say what it is. Use a tokenizer.json.")
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
     tokenizer.add_special_tokens(list(dict.fromkeys(usual_roles(list(tokens)).values())))
@@ -196,12 +194,12 @@ def _convert_with_transformers(folder: Path) -> tuple[Tokenizer, dict[str, str]]
 
     loaded = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, local_files_only=True)
     if not hasattr(loaded, "backend_tokenizer"):
-        raise PipelineError(
+        raise BadData(
             f"{type(loaded).__name__} in {folder} has no `tokenizers` form. "
             "Set `tokenizer.load` to its SentencePiece .model or its rank file, if it has one."
         )
     if not any((folder / name).exists() for name in loaded.vocab_files_names.values()):
-        raise PipelineError(f"{folder} has a config but no vocabulary. Add its tokenizer.json.")
+        raise BadData(f"{folder} has a config but no vocabulary. Add its tokenizer.json.")
     roles = {role: str(token) for role in ROLES if (token := getattr(loaded, role, None))}
     return Tokenizer.from_str(loaded.backend_tokenizer.to_str()), roles
 

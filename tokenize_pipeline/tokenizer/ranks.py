@@ -8,7 +8,7 @@ from pathlib import Path
 import orjson
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 from tokenize_pipeline.tokenizer import patterns
 from tokenize_pipeline.tokenizer.added import LARGEST_GAP, add_declared, placeholder, special
 from tokenize_pipeline.tokenizer.byte_alphabet import to_token
@@ -39,7 +39,7 @@ def open_rank_file(path: Path, split_pattern: str | None) -> Tokenizer:
     beside = path.with_name(TIKTOKEN_SETTINGS)
     settings = orjson.loads(beside.read_bytes().removeprefix(_BOM)) if beside.exists() else {}
     if not (pattern := split_pattern or settings.get("pat_str")):
-        raise PipelineError(
+        raise BadData(
             f"{path} is a tiktoken rank file, which does not say how text is split into words. Set "
             f"`tokenizer.split_pattern` to one of {', '.join(_NAMED)}, or to the model's regular expression."
         )
@@ -48,7 +48,7 @@ def open_rank_file(path: Path, split_pattern: str | None) -> Tokenizer:
         if found := _RANK_LINE.match(line):
             ranks[to_token(base64.b64decode(found[1]))] = int(found[2])
         elif line.strip():
-            raise PipelineError(f"{path}, line {number}: this is not a token in base64 and its rank. Fetch it again.")
+            raise BadData(f"{path}, line {number}: this is not a token in base64 and its rank. Fetch it again.")
     return _from_ranks(path, ranks, settings.get("special_tokens", {}), pattern)
 
 
@@ -81,7 +81,7 @@ def _from_ranks(path: Path, ranks: dict[str, int], specials: dict[str, int], pat
     ranks = dict(sorted(ranks.items(), key=lambda item: item[1]))
     taken, names = set(ranks.values()), {number: token for token, number in specials.items()}
     if len(taken) < len(ranks) or len(names) < len(specials) or max(taken) > len(taken) + LARGEST_GAP:
-        raise PipelineError(f"{path} gives one id to two tokens, or leaves most ids unused. Fetch it again.")
+        raise BadData(f"{path} gives one id to two tokens, or leaves most ids unused. Fetch it again.")
     gaps = {names.get(number, placeholder(number)): number for number in range(max(taken)) if number not in taken}
     # A word that is a token is taken whole, even if no merge leads to it.
     tokenizer = Tokenizer(models.BPE(gaps | ranks, all_merges(ranks), ignore_merges=True))
@@ -99,10 +99,10 @@ def _splitter(pattern: str) -> pre_tokenizers.Split:
     advice = f"Set `tokenizer.split_pattern` to one of {', '.join(_NAMED)}, or correct the expression."
     syntax = re.sub(r"\[(\\.|[^\]\\])*\]|\\[pP]\{\w+\}|\\.", "", pattern)
     if found := re.search(r"\}\+|[$^]", syntax):
-        raise PipelineError(
+        raise BadData(
             rf"`{found[0]}` in the split pattern means something else to `tokenizers` than to tiktoken: "
             rf"write \A for ^, \z for $, and (?>x{{1,3}}) for x{{1,3}}+. {advice}"
         )
     if lost := pre_tokenizers.Split(Regex(pattern), "removed").pre_tokenize_str("Words, 12 слов.\n"):
-        raise PipelineError(f"The split pattern {pattern!r} would drop text such as {lost[0][0]!r}. {advice}")
+        raise BadData(f"The split pattern {pattern!r} would drop text such as {lost[0][0]!r}. {advice}")
     return pre_tokenizers.Split(Regex(pattern), "removed", invert=True)  # As tiktoken does, it keeps only the matches.

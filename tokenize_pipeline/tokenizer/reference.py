@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 from tokenizers import Encoding, Tokenizer
 
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 from tokenize_pipeline.names import REFERENCE_ENGINE
 from tokenize_pipeline.store.arrays import cut_points, offsets
 from tokenize_pipeline.tokenizer.pieces import Cutter, Encoded
@@ -92,7 +92,7 @@ def _call(encode: Callable[..., list[Encoding]], inputs: object, is_pretokenized
     try:
         return encode(inputs, is_pretokenized=is_pretokenized, add_special_tokens=False)
     except Exception as error:  # `tokenizers` raises plain Exceptions.
-        raise PipelineError(f"The tokenizer cannot encode a text: {error}. Give it an unknown token.") from None
+        raise BadData(f"The tokenizer cannot encode a text: {error}. Give it an unknown token.") from None
 
 
 def flatten(lists: list[list[int]]) -> Encoded:

@@ -7,7 +7,7 @@ from sentencepiece import SentencePieceProcessor
 from sentencepiece import sentencepiece_model_pb2 as schema
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 from tokenize_pipeline.tokenizer.ranks import all_merges
 from tokenize_pipeline.tokenizer.vocabulary import bos_template
 
@@ -22,7 +22,7 @@ def convert_sentencepiece(path: Path) -> tuple[Tokenizer, dict[str, str]]:
         or trainer.model_type not in (trainer.BPE, trainer.UNIGRAM)
         or trainer.treat_whitespace_as_suffix
     ):
-        raise PipelineError(
+        raise BadData(
             f"{path} is no SentencePiece BPE or Unigram model that marks the start of words. "
             "Set `tokenizer.load` to the model's tokenizer.json."
         )

@@ -2,7 +2,7 @@
 
 import base64
 
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 from tokenize_pipeline.tokenizer import patterns
 from tokenize_pipeline.tokenizer.byte_alphabet import ALPHABET, to_bytes
 from tokenize_pipeline.tokenizer.ranks import TIKTOKEN_SETTINGS
@@ -48,7 +48,7 @@ def _ranks(vocabulary: Vocabulary, specials: dict[str, int]) -> dict[str, int]:
     pieces = {token: len(merging.tokenize(token)) for token in sorted(vocab, key=vocab.get) if token not in specials}
     order = [vocab[left + right] for left, right in model["merges"]]
     if order != sorted(order) or (takes_words and 2 in pieces.values()):
-        raise PipelineError(
+        raise BadData(
             "tiktoken would merge this vocabulary's tokens in another order, and give other ids. "
             "Drop the form tiktoken from `tokenizer.save.forms`: tokenizer.json holds everything."
         )

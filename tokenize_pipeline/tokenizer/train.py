@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 from tokenizers import AddedToken, Tokenizer, pre_tokenizers, trainers
 
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 from tokenize_pipeline.quantities import human_bytes
 from tokenize_pipeline.tokenizer.blank import blank_vocabulary, subword_prefix
 from tokenize_pipeline.tokenizer.excerpts import Texts, attempts
@@ -90,7 +90,7 @@ def _train_reference(tokenizer: Tokenizer, train: "Train", specials: list[str], 
 def _refuse_learned_specials(model: Spec, specials: list[str]) -> None:
     for left, right in model.get("merges", []):
         if left + right in specials:
-            raise PipelineError(
+            raise BadData(
                 f"The special token {left + right!r} is also a frequent word of the corpus, so text would get its id. "
                 "Spell it so that no word does, for example <|end|>."
             )

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 from tokenizers import Tokenizer, pre_tokenizers, processors
 
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 from tokenize_pipeline.quantities import first_few
 from tokenize_pipeline.store.keys import hash_value
 
@@ -81,7 +81,7 @@ def usual_roles(specials: list[str]) -> dict[str, str]:
 def check_roles(tokenizer: Tokenizer, roles: dict[str, str]) -> None:
     for role, token in roles.items():
         if tokenizer.token_to_id(token) is None:
-            raise PipelineError(
+            raise BadData(
                 f"`tokenizer.{role}` is {token!r}, which the vocabulary lacks. Its special tokens are: "
                 f"{first_few(special_tokens(tokenizer), 12) or 'none'}. "
                 "Name one of those, or add it with `tokenizer.special_tokens`."

@@ -138,6 +138,22 @@ def test_any_other_failure_is_tried_again_after_a_growing_pause(lab, instance, m
     assert (ticks.sensor(), red(instance)) == ("Nothing changed.", set())
 
 
+def test_a_hub_that_is_down_is_tried_again(lab, instance, monkeypatch):
+    def fail(*_, **__):
+        raise ConnectionError("it is down")
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", fail)
+    ticks = Ticks(fill(lab).set(tokenizer={"load": "some/tokenizer"}), instance)
+    assert ticks.sensor() == ticks.sensor() == LANGUAGES
+
+
+def test_a_filter_that_leaves_nothing_is_not_tried_again(lab, instance):
+    lab.write("raw/en/a.jsonl", [{"text": "one", "score": 1}])
+    lab.set(sources=[{"path": "raw/{language}", "where": "score > 1"}], schedule={"settle_seconds": 0})
+    ticks = Ticks(lab, instance)
+    assert (ticks.sensor(), ticks.sensor()) == (["en"], HELD.format("en"))
+
+
 def test_a_lost_output_is_built_each_time(lab, instance):
     ticks = Ticks(fill(lab), instance)
     for _ in range(3):

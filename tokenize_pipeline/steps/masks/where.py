@@ -10,7 +10,7 @@ import pyarrow as pa
 from tokenize_pipeline.compute.batching import batches
 from tokenize_pipeline.corpus.documents import PartReader
 from tokenize_pipeline.corpus.files import Part
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData, PipelineError
 from tokenize_pipeline.filters.conditions import Condition, evaluate
 from tokenize_pipeline.filters.field_files import FieldsSummary, read_fields, read_fields_summary, write_fields
 from tokenize_pipeline.filters.masks import write_mask
@@ -146,7 +146,7 @@ def _write_mask(task: _MaskTask, tables: Iterable[pa.Table]) -> None:
     try:
         write_mask(task.target, (evaluate(task.condition, table) for table in tables))
     except PipelineError as error:
-        raise PipelineError(f"{task.name}: `where` {error}") from None
+        raise BadData(f"{task.name}: `where` {error}") from None
 
 
 def _note_absent(run: Run, parts: list[Part], cached: list[CachedFields]) -> None:

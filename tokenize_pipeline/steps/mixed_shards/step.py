@@ -4,7 +4,7 @@ import dataclasses
 import time
 from dataclasses import dataclass
 
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData, PipelineError
 from tokenize_pipeline.names import MIXED_SHARDS, PACKED_SHARDS
 from tokenize_pipeline.publishing.card import describe_sources
 from tokenize_pipeline.publishing.guards import config_name, other_config
@@ -65,10 +65,8 @@ def _error(mixtures: Outcomes[MixedVersion]) -> PipelineError | None:
     errors = {member_name(name): one.error for name, one in mixtures.items() if one.error}
     if not errors:
         return None
-    joined = PipelineError("\n".join(by_language(errors)))
-    places = {error.raised_in for error in errors.values()}
-    joined.raised_in = places.pop() if len(places) == 1 else __name__  # A tick tries again unless it is the data's.
-    return joined
+    kind = BadData if all(isinstance(error, BadData) for error in errors.values()) else PipelineError
+    return kind("\n".join(by_language(errors)))
 
 
 def _causes(mixtures: Outcomes[MixedVersion]) -> Causes:

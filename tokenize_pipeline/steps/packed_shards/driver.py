@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 
 from tokenize_pipeline.config import Config
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData
 from tokenize_pipeline.names import TRAIN
 from tokenize_pipeline.publishing.manifest import REJECTED, SOURCES, Batch, Keys, SourceDigests, VersionManifest
 from tokenize_pipeline.publishing.versions import version_name
@@ -52,7 +52,7 @@ def _write(run: Run, version: Version, advance: Callable[[float], None], staging
     for names in version.batches:
         packer.add([inputs[name] for name in names])
     if not writer.splits and (filtered := sum(batch.counts.filtered for batch in packer.batches if batch.counts)):
-        raise PipelineError(
+        raise BadData(
             f"No document is left, because `where` is false or null for {filtered:,} of them. "
             "Widen it, or leave the language out of `languages`."
         )

@@ -6,7 +6,7 @@ from collections.abc import Generator, Sequence
 from tokenize_pipeline.corpus.documents import PartReader
 from tokenize_pipeline.corpus.files import Part
 from tokenize_pipeline.corpus.readers.base import Batch
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData, PipelineError
 from tokenize_pipeline.filters.conditions import evaluate
 from tokenize_pipeline.filters.field_files import FieldCollector, with_types
 from tokenize_pipeline.quantities import counted, first_few
@@ -43,7 +43,7 @@ def try_filters(run: Run, source: int, conditions: Sequence[str]) -> None:
             try:
                 kept[number] += int(evaluate(condition, table).sum())
             except PipelineError as error:
-                raise PipelineError(f"sources[{source}], {part.file.location}: `where` {error}") from None
+                raise BadData(f"sources[{source}], {part.file.location}: `where` {error}") from None
     if search.missing and records:
         search.go_on(source, [] if is_all else parts)
     for condition, count in zip(parsed, kept, strict=True) if records else ():
@@ -76,7 +76,7 @@ class _Search:
                 where = f"no record in {SEARCHED_BYTES >> 20} MB of its files"
                 break
         fields = first_few([repr(name[:40]) for name in self._others], 30) or "none"
-        raise PipelineError(
+        raise BadData(
             f"sources[{source}]: {where} has the field {min(self.missing)!r}. The fields are: {fields}. "
             "Correct it in `where` or `keep_fields`. In SQL, text stands in 'single quotes'."
         )

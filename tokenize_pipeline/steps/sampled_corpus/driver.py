@@ -16,7 +16,7 @@ from tokenize_pipeline.corpus import sampling
 from tokenize_pipeline.corpus.documents import SKIP_ADVICE
 from tokenize_pipeline.corpus.files import Part
 from tokenize_pipeline.corpus.sampling import Draw
-from tokenize_pipeline.errors import PipelineError, attempt
+from tokenize_pipeline.errors import BadData, PipelineError, attempt
 from tokenize_pipeline.names import TRAIN
 from tokenize_pipeline.quantities import first_few, human_bytes
 from tokenize_pipeline.steps.raw_corpus.step import RawCorpus
@@ -61,7 +61,7 @@ def draw_sample(
         [(sample, file)] = run.workers.all(sampling.assemble, [task], _work(parts))
         if not sample.bytes:
             advice = _why_empty(run, draws, parts)
-            raise PipelineError(f"There is no text in {first_few(languages)} to train a tokenizer on. {advice}")
+            raise BadData(f"There is no text in {first_few(languages)} to train a tokenizer on. {advice}")
     shown = ", ".join(f"{name} {facts.bytes / sample.bytes:.1%}" for name, facts in sample.languages.items())
     run.journal.note(f"Sampled {human_bytes(sample.bytes)}: {shown}.")
     return sample, file

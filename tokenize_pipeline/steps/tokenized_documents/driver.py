@@ -5,7 +5,7 @@ import time
 
 from tokenize_pipeline.compute.batching import batches
 from tokenize_pipeline.corpus.documents import place_of
-from tokenize_pipeline.errors import PipelineError
+from tokenize_pipeline.errors import BadData, PipelineError
 from tokenize_pipeline.quantities import counted, first_few
 from tokenize_pipeline.steps.checks import enforce
 from tokenize_pipeline.steps.outcomes import Outcome, Outcomes, for_each
@@ -110,7 +110,7 @@ def _finished(journal: Journal, language: str, plan: list[PlannedPart], results:
     if not counts.documents:
         if not example and plan[0].encoder.chat:
             example = " A conversation with no reply of the assistant's counts as empty. Check `messages_field`."
-        raise PipelineError(
+        raise BadData(
             f"There are no documents: of {counted(counts.records, 'record')} in {plan[0].part.file.location}"
             f"{' and other files' * bool(plan[-1].file_number)}, {counts.empty:,} are empty and "
             f"{counts.rejected:,} are rejected.{example or ' Check the files, `text_field` and `languages`.'}"
