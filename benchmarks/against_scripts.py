@@ -40,10 +40,11 @@ def short_documents(inputs: Inputs) -> Iterator[str]:
 def _write_large(inputs: Inputs, suffix: str, convert: Callable[[bytes], bytes]) -> tuple[Path, int]:
     """As many copies of the corpus as it takes, with every text different. Also their size as JSON Lines."""
     large, size = inputs.work / "large", 0
+    copies = max(1, round(LARGE_BYTES / size_of(inputs.corpus)))
     for file in inputs.corpus.glob("*/*.jsonl"):
         (large / file.parent.name).mkdir(parents=True, exist_ok=True)
         content = file.read_bytes().replace(b'"text":"', b'"text": "')
-        for copy in range(max(1, round(LARGE_BYTES / size_of(inputs.corpus)))):
+        for copy in range(copies):
             size += len(lines := content.replace(b'"text": "', b'"text": "%d ' % copy))
             (large / file.parent.name / f"{copy}-{file.stem}{suffix}").write_bytes(convert(lines))
     return large, size

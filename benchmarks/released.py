@@ -21,6 +21,7 @@ def released_python() -> Command:
         ):
             tar.extractall(tree, filter="data")
         subprocess.run([sys.executable, "-m", "compileall", "-q", tree], check=True)
+    # Without the second setting, the working folder would come first, and it may hold today's package.
     return ["env", f"PYTHONPATH={tree}", "PYTHONSAFEPATH=1", sys.executable]
 
 

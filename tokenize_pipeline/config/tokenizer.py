@@ -26,6 +26,10 @@ class Sample(Section):
     weights: dict[Name, Positive] | None = None
     seed: NonNegative = 0
 
+    @property
+    def has_default_size(self) -> bool:
+        return (self.max_bytes, self.rate) == (Sample().max_bytes, Sample().rate)
+
 
 class Train(Section):
     model: Literal["bpe", "unigram", "wordpiece"] = "bpe"

@@ -1,4 +1,4 @@
-"""Learning merges from excerpts of a large sample.
+"""Learning merges from excerpts of a large sample. A sample whose size the user chose is learned from whole.
 
 A rare word clusters in a few documents, so a vocabulary gains from a sample's many documents more than from its bytes.
 Short excerpts of all the documents teach nearly what the whole does, which fewer whole documents do not.
@@ -23,9 +23,11 @@ def may_be_excerpted(sample_bytes: int) -> bool:
     return sample_bytes >= 2 * LEAST_BYTES
 
 
-def attempts(texts: Texts, sample_bytes: int, tokens: int, min_frequency: int) -> Iterator[tuple[Texts, int]]:
+def attempts(
+    texts: Texts, sample_bytes: int, tokens: int, min_frequency: int, whole: bool
+) -> Iterator[tuple[Texts, int]]:
     """What to learn from, and how often a pair must occur there. The first that gives all the tokens is used."""
-    if (stride := sample_bytes // max(BYTES_PER_TOKEN * tokens, LEAST_BYTES)) > 1:
+    if not whole and (stride := sample_bytes // max(BYTES_PER_TOKEN * tokens, LEAST_BYTES)) > 1:
         some = [found for text in texts() if (found := excerpts(stride, text))]
         yield lambda: iter(some), max(min_frequency, _LEAST_COUNT)
     yield texts, min_frequency

@@ -37,14 +37,16 @@ def check_extendable(spec: Spec, name: str) -> None:
     )
 
 
-def extend_vocabulary(base: Vocabulary, size: int, least: int, texts: Texts, sample_bytes: int) -> Vocabulary:
+def extend_vocabulary(
+    base: Vocabulary, size: int, least: int, texts: Texts, sample_bytes: int, whole: bool = False
+) -> Vocabulary:
     """With ids up to `size`, as far as the sample has pairs that occur `least` times."""
     spec, first = base.spec, base.id_count
     # An added token that stayed outside the model would be renumbered, to come after the new ones.
     old = spec["model"]["vocab"] | {token["content"]: token["id"] for token in spec["added_tokens"]}
     vocab, merges = dict(old), list(spec["model"]["merges"])
     replaced: dict[str, list[int]] = {}
-    for some, often in attempts(texts, sample_bytes, size - first, least):
+    for some, often in attempts(texts, sample_bytes, size - first, least, whole):
         if len(new := list(itertools.islice(_new_tokens(base, old, often, some), size - first))) == size - first:
             break
     for number, parts in enumerate(new, first):

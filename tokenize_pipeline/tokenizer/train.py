@@ -28,15 +28,17 @@ def smallest_vocabulary(settings: "Settings", specials: int) -> int:
     return specials + 256 + len(_marked_bytes(settings.training))
 
 
-def train_vocabulary(settings: "Settings", vocab_size: int, texts: Texts, sample_bytes: int) -> Vocabulary:
+def train_vocabulary(
+    settings: "Settings", vocab_size: int, texts: Texts, sample_bytes: int, whole: bool = False
+) -> Vocabulary:
     train = settings.training
     vocabulary = blank_vocabulary(settings)
     spec = orjson.loads(vocabulary.tokenizer.to_str())
     specials = [token["content"] for token in spec["added_tokens"]]
     plain_bpe = train.model == "bpe" and train.split != "whitespace" and not train.end_of_word_suffix
     learn = train_fast_bpe if plain_bpe and sample_bytes >= FAST_TRAINING_BYTES else _train_reference
-    tries = attempts(texts, sample_bytes, vocab_size, train.min_frequency) if train.model != "unigram" else [(texts, 0)]
-    for some, least in tries:
+    is_whole = whole or train.model == "unigram"
+    for some, least in attempts(texts, sample_bytes, vocab_size, train.min_frequency, is_whole):
         attempt = train.model_copy(update={"min_frequency": least})
         spec["model"] |= learn(vocabulary.tokenizer, attempt, specials, vocab_size, functools.partial(pieces_of, some))
         if len(spec["model"]["vocab"]) >= vocab_size:

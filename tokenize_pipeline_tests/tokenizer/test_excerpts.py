@@ -70,3 +70,14 @@ def test_a_kept_vocabulary_stays_but_a_new_output_does_not_inherit_the_earlier_m
     take_a_third(monkeypatch)
     assert training_lab.build().work["tokenizers_trained"] == 0
     assert training_lab.set(output={"path": "third"}).build().work["tokenizers_trained"] == 1
+
+
+def test_a_sample_whose_size_was_chosen_is_learned_from_whole(training_lab, monkeypatch):
+    def vocabulary(**settings):
+        training_lab.set(**settings).build(retrain=True)
+        return training_lab.tokenizer().get_vocab()
+
+    training_lab.write("raw/en/a.jsonl", TEXTS)
+    whole = vocabulary(tokenizer={"train": {"vocab_size": 500}})
+    take_a_third(monkeypatch)
+    assert vocabulary() != whole == vocabulary(sample={"max_bytes": "1GB"})

@@ -110,10 +110,11 @@ def run_training(
 
 def learn(task: Training) -> Vocabulary:
     settings, texts = task.config.tokenizer, functools.partial(read_sample, task.sample_file)
+    whole = not task.config.sample.has_default_size
     if task.base and settings.extend:
         least = max(1, settings.extend.min_frequency)
-        return extend_vocabulary(task.base, task.vocab_size, least, texts, task.sample_bytes)
-    return train_vocabulary(settings, task.vocab_size, texts, task.sample_bytes)
+        return extend_vocabulary(task.base, task.vocab_size, least, texts, task.sample_bytes, whole)
+    return train_vocabulary(settings, task.vocab_size, texts, task.sample_bytes, whole)
 
 
 def train(task: Training) -> tuple[TokenizerInfo, list[str]]:

@@ -174,7 +174,7 @@ def _with_sample(run: Run, decision: Decision, kept: KeptTokenizer, sample: Samp
 def _trained_place(run: Run, decision: Decision, sample: Sample) -> Location:
     """What these settings gave on this sample's content, whatever files it was drawn from."""
     assert sample.facts
-    learns_merges = run.config.tokenizer.training.model != "unigram"
-    method = {"excerpts": 1} if learns_merges and may_be_excerpted(sample.facts.bytes) else {}
+    allows_excerpts = run.config.tokenizer.training.model != "unigram" and run.config.sample.has_default_size
+    method = {"excerpts": 1} if allows_excerpts and may_be_excerpted(sample.facts.bytes) else {}
     key = make_key(TRAINED_TOKENIZER, settings=decision.ids_key, sample=sample.facts.content, **method)
     return run.project.manifest("trained", key)
