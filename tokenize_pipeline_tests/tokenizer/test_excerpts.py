@@ -2,6 +2,7 @@
 
 import pytest
 
+from tokenize_pipeline.compute import workers
 from tokenize_pipeline.tokenizer import excerpts, train
 from tokenize_pipeline.tokenizer.extend import extend_vocabulary
 from tokenize_pipeline.tokenizer.vocabulary import Vocabulary
@@ -77,6 +78,7 @@ def test_a_sample_whose_size_was_chosen_is_learned_from_whole(training_lab, monk
         training_lab.set(**settings).build(retrain=True)
         return training_lab.tokenizer().get_vocab()
 
+    monkeypatch.setattr(workers, "IN_PROCESS_BYTES", float("inf"))
     training_lab.write("raw/en/a.jsonl", TEXTS)
     whole = vocabulary(tokenizer={"train": {"vocab_size": 500}})
     take_a_third(monkeypatch)
