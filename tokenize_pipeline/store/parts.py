@@ -31,6 +31,7 @@ DOCUMENT = np.dtype([("hash", "<u8", 2), ("record", "<i8"), ("length", "<u4"), (
 UNTRAINED, LABELLED_TYPE = 1 << 31, np.dtype("<u4")
 _CHUNK_DOCUMENTS = 1 << 17
 _CHUNK_BYTES = 1 << 22
+_CACHED_BYTES = 1 << 18  # So many are hashed while they are still in the processor's cache.
 
 
 class ChangedPart(PipelineError):
@@ -68,7 +69,8 @@ class StoredPart(NamedTuple):
         return self.file.read(self.start + start, self.start + end)
 
     def chunks(self, start: int, end: int) -> Iterator[bytes]:
-        return (self.read(first, min(first + _CHUNK_BYTES, end)) for first in range(start, end, _CHUNK_BYTES))
+        size = _CACHED_BYTES if self.file.is_local else _CHUNK_BYTES
+        return (self.read(first, min(first + size, end)) for first in range(start, end, size))
 
 
 class PartTables:

@@ -37,7 +37,7 @@ def check_by_word(spec: Spec, parse_special_tokens: bool) -> None:
 
 
 class WordEngine:
-    step_characters = 1 << 21
+    step_characters = 1 << 19
 
     def __init__(self, spec: Spec, reference: Reference, parse_special_tokens: bool) -> None:
         self._reference, tokenizer = reference, reference.tokenizer
