@@ -38,11 +38,11 @@ class BundleWriter:
 
     def add(self, key: str, summary: PartSummary, body: IO[bytes]) -> StoredPart:
         """It can be read once the bundle is closed."""
+        if padding := -self._sink.size % _ALIGNMENT:
+            self._sink.write(bytes(padding))
         start = self._sink.size
         body.seek(0)
         shutil.copyfileobj(body, self._sink)
-        if padding := -self._sink.size % _ALIGNMENT:
-            self._sink.write(bytes(padding))
         self._index.parts[key] = start, summary
         return StoredPart(self._file, start, summary)
 
