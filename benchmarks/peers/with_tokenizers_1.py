@@ -4,20 +4,17 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import orjson
+from batch_loop import encode_corpus
 from tokenizers import Tokenizer
 
 corpus, tokenizer_file, out = map(Path, sys.argv[1:])
 tokenizer = Tokenizer.from_file(tokenizer_file).compile()
 plain = {"add_special_tokens": False, "encode_special_tokens": True, "padding": None, "truncation": None}
-out.mkdir()
-for number, file in enumerate(sorted(corpus.glob("*/*.jsonl"))):
-    with (
-        file.open("rb") as lines,
-        (out / f"{number}.wide").open("wb") as ids,
-        (out / f"{number}.lengths").open("wb") as lengths,
-    ):
-        while batch := [orjson.loads(line)["text"] for line in lines.readlines(4 << 20)]:
-            found = [np.from_dlpack(encoding.ids_dlpack) for encoding in tokenizer.encode_batch(batch, **plain)]
-            np.concatenate(found).astype(np.uint32).tofile(ids)
-            np.array(list(map(len, found)), np.int64).tofile(lengths)
+
+
+def encode(batch: list[str]) -> tuple[np.ndarray, list[int]]:
+    found = [np.from_dlpack(encoding.ids_dlpack) for encoding in tokenizer.encode_batch(batch, **plain)]
+    return np.concatenate(found).astype(np.uint32), list(map(len, found))
+
+
+encode_corpus(corpus, out, encode)

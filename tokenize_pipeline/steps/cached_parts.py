@@ -4,6 +4,7 @@ import functools
 import re
 
 from tokenize_pipeline.store.bundles import read_bundle
+from tokenize_pipeline.store.keys import cached_path
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.parts import StoredPart
 
@@ -14,12 +15,12 @@ class CachedParts:
     """The cache is listed once. What this run builds is added."""
 
     def __init__(self, cache: Location) -> None:
-        self.folder, self.bundle_folder = cache / "parts", cache / "bundles"
+        self._cache, self.bundle_folder = cache, cache / "bundles"
         self._members: dict[Location, dict[str, StoredPart]] = {}  # Of each bundle.
 
     def file(self, key: str) -> Location:
         """Where the part goes if it has a file of its own."""
-        return self.folder / f"{key[:2]}/{key}"
+        return self._cache / cached_path("parts", key)
 
     def __getitem__(self, key: str) -> StoredPart:
         return self.bundled.get(key) or StoredPart(self.file(key))
@@ -52,4 +53,4 @@ class CachedParts:
     @functools.cached_property
     def _written(self) -> dict[str, float]:
         """By key, when each part with a file of its own was written."""
-        return {name.rpartition("/")[2]: entry.modified for name, entry in self.folder.walk().items()}
+        return {name.rpartition("/")[2]: entry.modified for name, entry in (self._cache / "parts").walk().items()}

@@ -41,11 +41,6 @@ class PartList:
     splits: list[str | None] | None = None  # That of each part's file.
 
 
-def cached_path(kind: str, key: str) -> str:
-    """Below the cache, for the kinds that have a file for each part."""
-    return f"{kind}/{key[:2]}/{key}"
-
-
 class Project:
     def __init__(self, config: Config) -> None:
         self.config = config

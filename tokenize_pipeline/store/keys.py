@@ -32,3 +32,8 @@ def hash_value(value: Any) -> str:
 
 def make_key(stage: str, **inputs: Any) -> str:
     return hash_value([stage, STAGE_VERSIONS[stage], inputs])
+
+
+def cached_path(kind: str, key: str) -> str:
+    """Below the cache, for the kinds that have a file for each part."""
+    return f"{kind}/{key[:2]}/{key}"

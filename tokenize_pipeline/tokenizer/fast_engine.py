@@ -8,7 +8,7 @@ from tokenize_pipeline.store.arrays import group_sums
 from tokenize_pipeline.tokenizer.fast_form import FastForm, fast_form
 from tokenize_pipeline.tokenizer.pieces import Encoded, encode_pieces
 from tokenize_pipeline.tokenizer.reference import Reference, Unsupported, put_back
-from tokenize_pipeline.tokenizer.vocabulary import Spec
+from tokenize_pipeline.tokenizer.vocabulary import Spec, matched_tokens
 
 # So that one disputed character does not send a whole book to the reference.
 PIECE_CHARACTERS = 1000
@@ -23,7 +23,7 @@ class FastEngine:
 
         self._reference, self._parse_special_tokens = reference, parse_special_tokens
         self._form = fast_form(spec, parse_special_tokens)
-        if not parse_special_tokens and all(token["special"] for token in self._form.spec["added_tokens"]):
+        if not matched_tokens(self._form.spec, parse_special_tokens):
             self._form.spec["added_tokens"] = []  # fastokens would search for them, only to pass them by.
         try:
             self._fast = fastokens.Tokenizer.from_json_str(orjson.dumps(self._form.spec).decode())

@@ -16,12 +16,11 @@ from tokenize_pipeline.filters.masks import write_mask
 from tokenize_pipeline.quantities import counted
 from tokenize_pipeline.steps.masks.matches import Findings, cached_findings
 from tokenize_pipeline.steps.masks.where import make_masks
-from tokenize_pipeline.steps.project import cached_path
 from tokenize_pipeline.steps.raw_corpus.search import Against, Search
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.steps.tokenized_documents.documents import PlannedPart
 from tokenize_pipeline.store.hash_sets import is_among
-from tokenize_pipeline.store.keys import checksum
+from tokenize_pipeline.store.keys import cached_path, checksum
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.manifests import write_manifest
 from tokenize_pipeline.store.parts import StoredPart, document_chunks, read_checked

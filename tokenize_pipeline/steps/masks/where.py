@@ -15,11 +15,11 @@ from tokenize_pipeline.filters.conditions import Condition, evaluate
 from tokenize_pipeline.filters.field_files import FieldsSummary, read_fields, read_fields_summary, write_fields
 from tokenize_pipeline.filters.masks import write_mask
 from tokenize_pipeline.quantities import first_few
-from tokenize_pipeline.steps.project import cached_path
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.steps.source_fields import condition_of, field_names, fields_key, where_key, with_fields
 from tokenize_pipeline.steps.tokenized_documents.documents import PlannedPart
 from tokenize_pipeline.steps.tokenized_documents.parts import read_repairing
+from tokenize_pipeline.store.keys import cached_path
 from tokenize_pipeline.store.location import Location
 from tokenize_pipeline.store.parts import StoredPart, document_chunks, read_checked
 from tokenize_pipeline.store.sealed import is_whole
@@ -63,17 +63,14 @@ def where_masks(run: Run, parts: Sequence[PlannedPart], condition: str) -> list[
     """For each part, the path below the cache of a mask that is 1 where the condition is true."""
     project, fields = run.project, ensure_fields(run, parts, condition)
     paths = [cached_path("masks", where_key(one.key, condition)) for one in parts]
-    tasks = {
-        one.key: _MaskTask(
-            condition_of(one.part.file.source, condition),
-            f"sources[{one.part.file.source}], {one.part.file.location}",
-            project.parts[one.key],
-            project.cache / cached.path,
-            project.cache / path,
-        )
-        for one, cached, path in zip(parts, fields, paths, strict=True)
-    }
-    make_masks(run, parts, _masks, lambda one: tasks[one.key]._replace(part=project.parts[one.key]))
+    places = {one.key: (cached.path, path) for one, cached, path in zip(parts, fields, paths, strict=True)}
+
+    def task_of(one: PlannedPart) -> _MaskTask:
+        file, (source, target) = one.part.file, places[one.key]
+        name, parsed = f"sources[{file.source}], {file.location}", condition_of(file.source, condition)
+        return _MaskTask(parsed, name, project.parts[one.key], project.cache / source, project.cache / target)
+
+    make_masks(run, parts, _masks, task_of)
     return paths
 
 

@@ -11,13 +11,13 @@ from tokenize_pipeline.compute.workers import each_of
 from tokenize_pipeline.errors import PipelineError, attempt
 from tokenize_pipeline.names import FAST_ENGINE, REFERENCE_ENGINE, SENTENCEPIECE_ENGINE, WORD_ENGINE
 from tokenize_pipeline.progress import Progress
-from tokenize_pipeline.steps.project import cached_path
 from tokenize_pipeline.steps.run import Run
 from tokenize_pipeline.steps.source_fields import field_names, fields_key, with_fields
 from tokenize_pipeline.steps.tokenized_documents.checkpoints import Places, is_long
 from tokenize_pipeline.steps.tokenized_documents.documents import PlannedPart
 from tokenize_pipeline.steps.tokenized_documents.part_writer import Target
 from tokenize_pipeline.steps.tokenized_documents.worker import Job, PartResult, accept, encode_jobs
+from tokenize_pipeline.store.keys import cached_path
 from tokenize_pipeline.store.location import Location
 
 # Bounds on what one pass over a file of mixed languages keeps open.
